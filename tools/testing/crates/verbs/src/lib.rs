@@ -1,0 +1,34 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A small safe layer over libibverbs, and the memory that it registers.
+//!
+//! Two rules make it sound. Each object keeps alive the objects that it was made from. And a
+//! device can only reach dma-bufs and [`Mapping`]s, to which no Rust reference ever points, so
+//! a wrong or stale work request can spoil data but cannot break memory safety.
+
+mod completion;
+mod context;
+pub mod dmabuf;
+mod domain;
+mod handle;
+mod layout;
+mod mapping;
+mod queue_pair;
+mod region;
+mod request;
+mod window;
+
+#[allow(dead_code, non_camel_case_types, clippy::all)]
+#[allow(clippy::undocumented_unsafe_blocks)]
+mod uapi {
+    include!(concat!(env!("OUT_DIR"), "/uapi.rs"));
+}
+
+pub use completion::{Completion, CompletionQueue, Status};
+pub use context::{Context, Gid};
+pub use domain::{AddressHandle, ProtectionDomain};
+pub use mapping::Mapping;
+pub use queue_pair::{Endpoint, Mtu, Path, QueuePair};
+pub use region::{Access, Region, Remote, Sge};
+pub use request::{Flush, Request};
+pub use window::Window;

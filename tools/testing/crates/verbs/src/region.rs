@@ -1,0 +1,192 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Memory regions.
+
+use std::{
+    io,
+    ops::Range,
+    os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd},
+    sync::Arc,
+};
+
+use rdma_sys::{ibv_access_flags as Flags, *};
+use rustix::io::Errno;
+
+use crate::{Mapping, ProtectionDomain, handle::Handle, uapi};
+
+bitflags::bitflags! {
+    /// What a region may be used for. Local reads are always allowed.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+    pub struct Access: u32 {
+        const LOCAL_WRITE = Flags::IBV_ACCESS_LOCAL_WRITE.0;
+        const REMOTE_WRITE = Flags::IBV_ACCESS_REMOTE_WRITE.0;
+        const REMOTE_READ = Flags::IBV_ACCESS_REMOTE_READ.0;
+        const REMOTE_ATOMIC = Flags::IBV_ACCESS_REMOTE_ATOMIC.0;
+        const MW_BIND = Flags::IBV_ACCESS_MW_BIND.0;
+        const ZERO_BASED = Flags::IBV_ACCESS_ZERO_BASED.0;
+        const ON_DEMAND = Flags::IBV_ACCESS_ON_DEMAND.0;
+        const HUGETLB = Flags::IBV_ACCESS_HUGETLB.0;
+        const FLUSH_GLOBAL = Flags::IBV_ACCESS_FLUSH_GLOBAL.0;
+        const FLUSH_PERSISTENT = Flags::IBV_ACCESS_FLUSH_PERSISTENT.0;
+        const RELAXED_ORDERING = Flags::IBV_ACCESS_RELAXED_ORDERING.0;
+    }
+}
+
+impl Access {
+    /// Local write, with remote read, write and atomic.
+    pub const FULL: Self = Self::LOCAL_WRITE
+        .union(Self::REMOTE_READ)
+        .union(Self::REMOTE_WRITE)
+        .union(Self::REMOTE_ATOMIC);
+}
+
+/// A range of local memory in a work request. The device checks it, and this crate does not.
+#[derive(Clone, Copy, Debug)]
+pub struct Sge {
+    pub address: u64,
+    pub len: usize,
+    pub key: u32,
+}
+
+/// A place in the memory of a peer.
+#[derive(Clone, Copy, Debug)]
+pub struct Remote {
+    pub address: u64,
+    pub key: u32,
+}
+
+/// Registered memory. Dropping it deregisters.
+pub struct Region {
+    handle: Handle<ibv_mr, (ProtectionDomain, Option<Arc<Mapping>>)>,
+    iova: u64,
+}
+
+impl ProtectionDomain {
+    /// Registers a range of `mapping`, whose first byte gets the address `iova`.
+    pub fn register(
+        &self,
+        mapping: &Arc<Mapping>,
+        range: Range<usize>,
+        iova: u64,
+        access: Access,
+    ) -> io::Result<Region> {
+        if range.is_empty() || range.end > mapping.size() {
+            return Err(Errno::INVAL.into());
+        }
+        let start = mapping.as_ptr().wrapping_add(range.start).cast();
+        let parents = (self.clone(), Some(Arc::clone(mapping)));
+        // SAFETY: The domain is live. The range is inside the mapping, which tolerates writes by
+        // a device at any time. Those two are the parents of the new region.
+        let handle = unsafe {
+            let region = ibv_reg_mr_iova2(self.as_ptr(), start, range.len(), iova, access.bits());
+            Handle::new(region, |it| ibv_dereg_mr(it), parents)
+        }?;
+        Ok(Region { handle, iova })
+    }
+
+    /// Registers `len` bytes at `offset` in a dma-buf; the first gets the address `iova`.
+    ///
+    /// The arguments reach the kernel unchecked. The region does not need `fd` to stay open.
+    pub fn register_dmabuf(
+        &self,
+        offset: u64,
+        len: usize,
+        iova: u64,
+        fd: impl AsFd,
+        access: Access,
+    ) -> io::Result<Region> {
+        self.register_raw(offset, len, iova, fd.as_fd().as_raw_fd(), access)
+    }
+
+    /// Registers the descriptor -1, which gives `EBADF` if the device supports dma-bufs.
+    pub fn probe_dmabuf(&self, len: usize, access: Access) -> io::Result<()> {
+        self.register_raw(0, len, 0, -1, access).map(drop)
+    }
+
+    fn register_raw(
+        &self,
+        offset: u64,
+        len: usize,
+        iova: u64,
+        fd: RawFd,
+        access: Access,
+    ) -> io::Result<Region> {
+        let access = access.bits() as i32;
+        // SAFETY: The domain is live, and is the only parent of the new region: the kernel takes
+        // its own reference to the dma-buf.
+        let handle = unsafe {
+            let region = ibv_reg_dmabuf_mr(self.as_ptr(), offset, len, iova, fd, access);
+            Handle::new(region, |it| ibv_dereg_mr(it), (self.clone(), None))
+        }?;
+        Ok(Region { handle, iova })
+    }
+}
+
+impl Region {
+    /// Names a range, counted from the start of the region, for a local request.
+    pub fn sge(&self, range: Range<usize>) -> Sge {
+        Sge {
+            address: self.iova.wrapping_add(range.start as u64),
+            len: range.len(),
+            key: self.fields().lkey,
+        }
+    }
+
+    /// Names a byte, counted from the start of the region, for a peer's request.
+    pub fn remote(&self, offset: usize) -> Remote {
+        Remote {
+            address: self.iova.wrapping_add(offset as u64),
+            key: self.fields().rkey,
+        }
+    }
+
+    /// Asks the kernel to re-register the region with other access rights.
+    ///
+    /// This writes the uverbs command itself. `ibv_rereg_mr` would not ask the kernel about a
+    /// dma-buf region, nor about any region on rxe.
+    pub fn change_access(&mut self, access: Access) -> io::Result<()> {
+        #[repr(C)]
+        struct Command(uapi::ib_uverbs_cmd_hdr, uapi::ib_uverbs_rereg_mr);
+
+        let mut response = uapi::ib_uverbs_rereg_mr_resp::default();
+        let command = Command(
+            uapi::ib_uverbs_cmd_hdr {
+                command: uapi::IB_USER_VERBS_CMD_REREG_MR,
+                in_words: (size_of::<Command>() / 4) as u16,
+                out_words: (size_of_val(&response) / 4) as u16,
+            },
+            uapi::ib_uverbs_rereg_mr {
+                response: (&raw mut response).expose_provenance() as u64,
+                mr_handle: self.fields().handle,
+                flags: ibv_rereg_mr_flags::IBV_REREG_MR_CHANGE_ACCESS.0,
+                access_flags: access.bits(),
+                ..Default::default()
+            },
+        );
+        // SAFETY: Both structs are integers without padding, and the first is 8 bytes long.
+        let bytes = unsafe {
+            std::slice::from_raw_parts((&raw const command).cast(), size_of::<Command>())
+        };
+        // SAFETY: The region keeps its context alive, and the context its descriptor open.
+        let device = unsafe { BorrowedFd::borrow_raw((*self.fields().context).cmd_fd) };
+        rustix::io::write(device, bytes)?;
+
+        // SAFETY: The region is live, and we borrow it exclusively.
+        let region = unsafe { &mut *self.as_ptr() };
+        (region.lkey, region.rkey) = (response.lkey, response.rkey);
+        Ok(())
+    }
+
+    pub(crate) fn domain(&self) -> &ProtectionDomain {
+        &self.handle.parents().0
+    }
+
+    pub(crate) fn as_ptr(&self) -> *mut ibv_mr {
+        self.handle.as_ptr()
+    }
+
+    fn fields(&self) -> &ibv_mr {
+        // SAFETY: The region is live, and its fields only change under a mutable borrow.
+        unsafe { &*self.as_ptr() }
+    }
+}

@@ -1,0 +1,13 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+
+#include <linux/dma-buf.h>
+#include <linux/dma-heap.h>
+#include <linux/udmabuf.h>
+#include <rdma/ib_user_verbs.h>
+
+/* bindgen evaluates enumerators, but not macros that call other macros. */
+enum {
+	OPCODE_DMA_BUF_SYNC = DMA_BUF_IOCTL_SYNC,
+	OPCODE_DMA_HEAP_ALLOC = DMA_HEAP_IOCTL_ALLOC,
+	OPCODE_UDMABUF_CREATE = UDMABUF_CREATE,
+};
