@@ -1,0 +1,93 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! An open gpusim device.
+
+use std::{fs::File, io, os::fd::AsRawFd, ptr, sync::Arc};
+
+use crate::{Buffer, Request, ioctl, sys};
+
+/// Where a buffer is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u32)]
+pub enum Placement {
+    Vram = sys::GPUSIM_PLACEMENT_VRAM,
+    System = sys::GPUSIM_PLACEMENT_SYSTEM,
+}
+
+bitflags::bitflags! {
+    /// How a buffer treats its importers.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub struct AllocFlags: u32 {
+        const REFUSE_ATTACH = sys::GPUSIM_ALLOC_REFUSE_ATTACH;
+        const NO_MAP_CPU = sys::GPUSIM_ALLOC_NO_MAP_CPU;
+    }
+}
+
+/// One open file of a device, with its own handles. Clones share it.
+#[derive(Clone)]
+pub struct Device(Arc<File>);
+
+impl Device {
+    /// Opens `/dev/gpusimN`.
+    pub fn open(index: u32) -> io::Result<Self> {
+        let path = format!("/dev/gpusim{index}");
+        Ok(Self(Arc::new(
+            File::options().read(true).write(true).open(path)?,
+        )))
+    }
+
+    pub fn info(&self) -> io::Result<sys::gpusim_info> {
+        self.call(ioctl::INFO, Default::default())
+    }
+
+    /// Allocates a buffer that reads as zeroes.
+    pub fn alloc(&self, size: usize, placement: Placement) -> io::Result<Buffer> {
+        self.alloc_with(size, placement, AllocFlags::empty())
+    }
+
+    pub fn alloc_with(
+        &self,
+        size: usize,
+        placement: Placement,
+        flags: AllocFlags,
+    ) -> io::Result<Buffer> {
+        let request = sys::gpusim_alloc {
+            size: size as u64,
+            placement: placement as u32,
+            flags: flags.bits(),
+            ..Default::default()
+        };
+        let handle = self.call(ioctl::ALLOC, request)?.handle;
+        Ok(Buffer::own(self.clone(), handle, size))
+    }
+
+    /// Makes an ioctl with any argument, and returns that as the driver left it.
+    pub fn call<T>(&self, request: Request<T>, mut argument: T) -> io::Result<T> {
+        // SAFETY: `argument` is a `T` that we own.
+        unsafe { self.ioctl(request, &mut argument) }?;
+        Ok(argument)
+    }
+
+    /// Makes an ioctl with a null argument.
+    pub fn call_with_null<T>(&self, request: Request<T>) -> io::Result<()> {
+        // SAFETY: Null is allowed.
+        unsafe { self.ioctl(request, ptr::null_mut()) }
+    }
+
+    /// Whether both are the same open file.
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
+    /// # Safety
+    ///
+    /// `argument` is null, or valid for reads and writes.
+    unsafe fn ioctl<T>(&self, request: Request<T>, argument: *mut T) -> io::Result<()> {
+        // SAFETY: A `Request<T>` accesses one `T` and no other memory, and a `T` is integers
+        // only. The kernel refuses a null pointer.
+        match unsafe { libc::ioctl(self.0.as_raw_fd(), request.number as _, argument) } {
+            ..0 => Err(io::Error::last_os_error()),
+            _ => Ok(()),
+        }
+    }
+}
