@@ -1,0 +1,30 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! `gpusim::CASE`: the virtual GPU against its uapi header, with no RDMA device involved.
+
+mod arguments;
+mod engine;
+mod exports;
+mod memory;
+mod moves;
+mod pressure;
+mod revocation;
+
+pub use revocation::READER;
+
+use crate::runner::Group;
+
+pub fn group() -> Group {
+    Group::new(
+        "gpusim",
+        &[
+            memory::tests,
+            engine::tests,
+            exports::tests,
+            moves::tests,
+            pressure::tests,
+            revocation::tests,
+            arguments::tests,
+        ],
+    )
+}

@@ -1,0 +1,15 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The tests. A new group is a directory here and a line in [`all`].
+
+mod gpusim;
+mod verbs;
+
+use crate::{runner::Group, support::child::Role};
+
+/// The parts that tests have a second process play.
+pub const ROLES: &[Role] = &[gpusim::READER, verbs::IMPORTER];
+
+pub fn all() -> Vec<Group> {
+    vec![gpusim::group(), verbs::group()]
+}

@@ -1,0 +1,192 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Who keeps a buffer alive, and that nothing else does.
+
+use std::{fs, process};
+
+use verbs::{Access, Mapping, dmabuf::Identity};
+
+use crate::{
+    runner::{Group, add},
+    support::{
+        child::{Channel, Child, Role},
+        link::SecondDevice,
+        *,
+    },
+};
+
+const SIZE: usize = 2 * MIB;
+const BUFINFO: &str = "/sys/kernel/debug/dma_buf/bufinfo";
+
+pub fn tests(group: &mut Group) {
+    add!(group, Exporter::ALL =>
+        closed_then_deregistered, closed_then_exit, many_descriptors, several_nics);
+}
+
+/// Whether the kernel still lists the dma-buf.
+fn is_alive(identity: Identity) -> Outcome<bool> {
+    need(BUFINFO, "mount debugfs")?;
+    let inode = format!("{:08}", identity.inode);
+    let list = fs::read_to_string(BUFINFO)?;
+    Ok(list
+        .lines()
+        .any(|line| line.split('\t').nth(5) == Some(&inode)))
+}
+
+fn closed_then_deregistered(exporter: Exporter) -> Outcome {
+    let (nic, buffer) = (Nic::open()?, Buffer::new(exporter, SIZE)?);
+    let (identity, region) = (Identity::of(&buffer.fd)?, buffer.register(&nic)?);
+    drop(buffer);
+
+    // This would get the buffer's memory, had that been freed.
+    let _next = Buffer::new(exporter, SIZE)?;
+    let pair = nic.connect()?;
+    for op in [Op::READ, Op::WRITE, Op::READ] {
+        nic.run(&pair, op, region.at(across(EXTENT, 9000)))?;
+    }
+    assert!(is_alive(identity)?);
+    drop(region);
+    eventually("the dma-buf is freed", || Ok(!is_alive(identity)?))
+}
+
+fn closed_then_exit(exporter: Exporter) -> Outcome {
+    let _present = Nic::open()?;
+    let buffer = Buffer::new(exporter, SIZE)?;
+    let identity = Identity::of(&buffer.fd)?;
+    let child = importer_of(&buffer)?;
+    drop(buffer);
+
+    assert_eq!(child.channel.ask(READ)?, Some(READ));
+    assert!(is_alive(identity)?);
+    assert!(child.wait()?.success());
+    eventually("the dma-buf is freed", || Ok(!is_alive(identity)?))
+}
+
+fn many_descriptors(exporter: Exporter) -> Outcome {
+    const ROUNDS: usize = 2048;
+    const SIZE: usize = 4 * PAGE;
+
+    let (nic, buffer) = (Nic::open()?, Buffer::new(exporter, SIZE)?);
+    let pair = nic.connect()?;
+    let descriptors = || -> Outcome<usize> { Ok(fs::read_dir("/proc/self/fd")?.count()) };
+    let usage = || {
+        exporter
+            .placement()
+            .map(|_| gpu::usage(buffer.gpu().device()))
+            .transpose()
+    };
+    let before = (descriptors()?, usage()?);
+
+    let mut identities = Vec::new();
+    for round in 0..ROUNDS {
+        let (fd, _) = exporter.export(SIZE)?;
+        let region = nic
+            .domain
+            .register_dmabuf(0, SIZE, IOVA, &fd, Access::FULL)?;
+        // Mapping every buffer would take most of the time, so only some are checked.
+        let view = (round % 64 == 0)
+            .then(|| View::of(&fd, 0..SIZE))
+            .transpose()?;
+        identities.push(Identity::of(&fd)?);
+        drop(fd);
+
+        let region = Registered::new(region, 0, view.as_ref().unwrap_or(&buffer.view));
+        nic.post(&pair, Op::WRITE, region.at(round..round + 100))?
+            .finish()?;
+        view.iter().for_each(View::verify);
+    }
+
+    eventually("descriptors and memory are as before", || {
+        Ok((descriptors()?, usage()?) == before)
+    })?;
+    for &identity in identities.iter().step_by(97) {
+        eventually("the dma-bufs are freed", || Ok(!is_alive(identity)?))?;
+    }
+    Ok(())
+}
+
+fn several_nics(exporter: Exporter) -> Outcome {
+    let (first, buffer) = (Nic::open()?, Buffer::new(exporter, SIZE)?);
+    let _device = SecondDevice::add()?;
+    let second = Nic::named(SecondDevice::NAME)?;
+    let (first_pair, second_pair) = (first.connect()?, second.connect()?);
+    let (first_region, second_region) = (buffer.register(&first)?, buffer.register(&second)?);
+    let range = || across(EXTENT, 6000);
+    let movable = Exporter::MOVABLE.contains(&exporter);
+    let relocate = || -> Outcome {
+        if movable {
+            buffer.gpu().move_to(gpu::elsewhere(buffer.gpu())?)?;
+        }
+        buffer.view.scribble(range());
+        Ok(())
+    };
+
+    first.run(&first_pair, Op::WRITE, first_region.at(range()))?;
+    second.run(&second_pair, Op::READ, second_region.at(range()))?;
+    let before = (Counters::read(&first)?, Counters::read(&second)?);
+    relocate()?;
+    first.run(&first_pair, Op::READ, first_region.at(range()))?;
+    second.run(&second_pair, Op::READ, second_region.at(range()))?;
+
+    drop(first_region);
+    second.run(&second_pair, Op::READ, second_region.at(range()))?;
+    relocate()?;
+    second.run(&second_pair, Op::READ, second_region.at(range()))?;
+    second.run(&second_pair, Op::WRITE, second_region.at(range()))?;
+
+    let counted = (
+        before.0.rise(&first)?.invalidations,
+        before.1.rise(&second)?.invalidations,
+    );
+    assert_eq!(counted, if movable { (1, 2) } else { (0, 0) });
+    buffer.verify()
+}
+
+/// A process that holds nothing but a region, and exits without deregistering it.
+pub const IMPORTER: Role = Role {
+    name: "importer",
+    main: importer,
+};
+
+const READY: u64 = 0;
+/// Has the importer READ from the region and check the data.
+const READ: u64 = 1;
+/// Has the importer post a WRITE to the region, without waiting for it.
+pub const START_WRITE: u64 = 2;
+
+/// Starts an [`IMPORTER`], and waits until it has registered `buffer`.
+pub fn importer_of(buffer: &Buffer) -> Outcome<Child> {
+    let child = Child::spawn(IMPORTER)?;
+    child.channel.send_fd(&buffer.fd)?;
+    assert_eq!(child.channel.receive()?, Some(READY));
+    Ok(child)
+}
+
+fn importer(channel: Channel) -> Outcome {
+    const LEN: usize = 2 * PAGE;
+
+    let nic = Nic::open()?;
+    let pair = nic.connect()?;
+    let region = {
+        let fd = channel
+            .receive_fd()?
+            .ok_or_else(|| Stop::fail("no descriptor"))?;
+        let view = View::adopt(Mapping::read_only(&fd, 0, LEN)?);
+        Registered::new(
+            nic.domain
+                .register_dmabuf(0, LEN, IOVA, &fd, Access::FULL)?,
+            0,
+            &view,
+        )
+    };
+    channel.send(READY)?;
+
+    while let Some(command) = channel.receive()? {
+        match command {
+            READ => nic.run(&pair, Op::READ, region.at(1..LEN))?,
+            _ => drop(nic.post(&pair, Op::WRITE, region.at(1..LEN))?),
+        }
+        channel.send(command)?;
+    }
+    process::exit(0)
+}

@@ -1,0 +1,21 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! `peerbuf-tests`: the userspace tests, behind libtest's command line.
+//!
+//! A run of a single test exits with 0 for a pass, and with 77 and a last line `skip: REASON`
+//! for a skip. Anything else is a failure.
+
+#![forbid(unsafe_code)]
+
+mod groups;
+mod runner;
+mod support;
+
+use std::{env, process::ExitCode};
+
+fn main() -> ExitCode {
+    match env::var(support::child::ROLE_VARIABLE) {
+        Ok(role) => support::child::play(groups::ROLES, &role),
+        Err(_) => runner::run(groups::all()),
+    }
+}

@@ -1,0 +1,99 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A dma-buf whose contents are known, and regions on it.
+
+use std::{ops::Range, os::fd::OwnedFd};
+
+use verbs::{Access, Region, dmabuf};
+
+use super::{Exporter, IOVA, Nic, Outcome, Span, View, view::Shadow};
+
+/// A dma-buf, filled with a pattern. Dropping it closes the descriptor, mapping and handle.
+pub struct Buffer {
+    pub fd: OwnedFd,
+    pub view: View,
+    handle: Option<gpusim::Buffer>,
+}
+
+impl Buffer {
+    pub fn new(exporter: Exporter, size: usize) -> Outcome<Self> {
+        let (fd, handle) = exporter.export(size)?;
+        Self::fill(fd, handle, size)
+    }
+
+    pub fn on_gpu(handle: gpusim::Buffer) -> Outcome<Self> {
+        let size = handle.size();
+        Self::fill(handle.export()?, Some(handle), size)
+    }
+
+    pub fn size(&self) -> usize {
+        self.view.mapping.size()
+    }
+
+    #[track_caller]
+    pub fn gpu(&self) -> &gpusim::Buffer {
+        self.handle.as_ref().expect("the buffer is not gpusim's")
+    }
+
+    /// Registers the whole buffer at [`IOVA`], for every kind of access.
+    pub fn register(&self, nic: &Nic) -> Outcome<Registered> {
+        self.register_part(nic, 0..self.size(), IOVA, Access::FULL)
+    }
+
+    pub fn register_part(
+        &self,
+        nic: &Nic,
+        range: Range<usize>,
+        iova: u64,
+        access: Access,
+    ) -> Outcome<Registered> {
+        let offset = range.start;
+        let region =
+            nic.domain
+                .register_dmabuf(offset as u64, range.len(), iova, &self.fd, access)?;
+        Ok(Registered::new(region, offset, &self.view))
+    }
+
+    /// Asserts that every byte agrees with the shadow.
+    #[track_caller]
+    pub fn verify(&self) -> Outcome {
+        let found = dmabuf::cpu_access(&self.fd, || self.view.mapping.read(0..self.size()))?;
+        super::same_bytes(0, &found, &self.view.shadow.read(0..self.size()));
+        Ok(())
+    }
+
+    fn fill(fd: OwnedFd, handle: Option<gpusim::Buffer>, size: usize) -> Outcome<Self> {
+        let view = dmabuf::cpu_access(&fd, || View::of(&fd, 0..size))??;
+        Ok(Self { fd, view, handle })
+    }
+}
+
+/// A region, and the shadow of its buffer. It holds no other reference to the buffer.
+pub struct Registered {
+    pub region: Region,
+    offset: usize,
+    shadow: Shadow,
+}
+
+impl Registered {
+    /// `region` starts at `offset` in the buffer that `view` shows.
+    pub fn new(region: Region, offset: usize, view: &View) -> Self {
+        Self {
+            region,
+            offset,
+            shadow: view.shadow.clone(),
+        }
+    }
+
+    /// Names a range of the buffer through this region, even one that the region does not cover.
+    pub fn at(&self, range: Range<usize>) -> Span {
+        let remote = self.region.remote(range.start.wrapping_sub(self.offset));
+        Span {
+            address: remote.address,
+            local_key: self.region.sge(0..0).key,
+            remote_key: remote.key,
+            range,
+            shadow: self.shadow.clone(),
+        }
+    }
+}

@@ -1,0 +1,156 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The guest's gpusim devices, seen from outside their ioctls.
+
+use std::{
+    fs::{self, File},
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use gpusim::{Buffer, Device, Move, POISON, Placement, State};
+use verbs::Mapping;
+
+use super::{Outcome, PAGE, Stop, eventually, need, same_bytes};
+
+/// The device whose VRAM is small enough to fill.
+pub const SMALL: u32 = 0;
+/// The device with more than 5 GiB of VRAM.
+pub const LARGE: u32 = 1;
+
+const DRIVER: &str = "/sys/bus/pci/drivers/gpusim";
+
+pub fn open(index: u32) -> Outcome<Device> {
+    need(
+        format!("/dev/gpusim{index}"),
+        "load gpusim and give it an ivshmem-plain device",
+    )?;
+    Ok(Device::open(index)?)
+}
+
+/// Opens a device, and waits until it holds no buffer.
+pub fn open_idle(index: u32) -> Outcome<Device> {
+    let device = open(index)?;
+    eventually("the device holds no buffer", || {
+        Ok(usage(&device)? == [0; 4])
+    })?;
+    Ok(device)
+}
+
+/// The device's buffers, and the bytes of VRAM, pinned VRAM and system memory that they take.
+pub fn usage(device: &Device) -> Outcome<[u64; 4]> {
+    let info = device.info()?;
+    Ok([
+        info.buffers,
+        info.vram_used,
+        info.vram_pinned,
+        info.system_used,
+    ])
+}
+
+/// Runs a test, and fails it if a device then holds more than it did before.
+pub fn without_leaks(test: impl FnOnce() -> Outcome) -> Outcome {
+    let present = [SMALL, LARGE]
+        .into_iter()
+        .filter_map(|n| Some((n, Device::open(n).ok()?)));
+    let before = present.map(|(n, device)| Ok((n, usage(&device)?)));
+    let before = before.collect::<Outcome<Vec<_>>>()?;
+    test()?;
+    for (index, before) in before {
+        let device = Device::open(index)?;
+        eventually(
+            &format!("gpusim{index} has freed what the test allocated"),
+            || {
+                Ok(usage(&device)?
+                    .iter()
+                    .zip(&before)
+                    .all(|(now, before)| now <= before))
+            },
+        )?;
+    }
+    Ok(())
+}
+
+pub fn is_moving(buffer: &Buffer) -> Outcome<bool> {
+    Ok(buffer.query()?.state.contains(State::MOVING))
+}
+
+/// The placement that a buffer is not in.
+pub fn elsewhere(buffer: &Buffer) -> Outcome<Placement> {
+    Ok(match buffer.query()?.placement {
+        Some(Placement::Vram) => Placement::System,
+        _ => Placement::Vram,
+    })
+}
+
+/// A move that outlasts the test. Dropping it revokes the buffer, which ends the move.
+pub struct Stalled<'a>(&'a Buffer);
+
+impl<'a> Stalled<'a> {
+    pub fn start(buffer: &'a Buffer) -> Outcome<Self> {
+        buffer.start_move(Move::to(elsewhere(buffer)?).after(Duration::from_secs(50)))?;
+        Ok(Self(buffer))
+    }
+}
+
+impl Drop for Stalled<'_> {
+    fn drop(&mut self) {
+        let _ = self.0.revoke();
+    }
+}
+
+/// The whole of a device's VRAM, mapped behind the driver's back.
+pub struct Bar(Mapping);
+
+impl Bar {
+    pub fn map(index: u32) -> Outcome<Self> {
+        let device = pci_device(index)?;
+        let open = |name| File::open(device.join(name));
+        let file = open("resource2_wc").or_else(|_| open("resource2"))?;
+        let size = file.metadata()?.len() as usize;
+        Ok(Self(Mapping::read_only(file, 0, size)?))
+    }
+
+    pub fn page(&self, offset: u64) -> Vec<u8> {
+        self.0.read(offset as usize..offset as usize + PAGE)
+    }
+
+    #[track_caller]
+    pub fn assert_poisoned(&self, offset: u64) {
+        same_bytes(offset as usize, &self.page(offset), &[POISON; PAGE]);
+    }
+}
+
+/// A device that has been taken from the driver. Dropping it gives the device back.
+pub struct Unbound(Option<String>);
+
+impl Unbound {
+    pub fn new(index: u32) -> Outcome<Self> {
+        let device = pci_device(index)?;
+        let address = device.file_name().and_then(|name| name.to_str());
+        let address = address.ok_or_else(|| Stop::fail("the PCI device has no name"))?;
+        fs::write(Path::new(DRIVER).join("unbind"), address)?;
+        Ok(Self(Some(address.to_owned())))
+    }
+
+    pub fn bind(&mut self) -> Outcome {
+        if let Some(address) = self.0.take() {
+            fs::write(Path::new(DRIVER).join("bind"), address)?;
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Unbound {
+    fn drop(&mut self) {
+        if let Err(error) = self.bind() {
+            eprintln!("cannot bind the device again: {error:?}");
+        }
+    }
+}
+
+fn pci_device(index: u32) -> Outcome<PathBuf> {
+    Ok(fs::canonicalize(format!(
+        "/sys/class/misc/gpusim{index}/device"
+    ))?)
+}

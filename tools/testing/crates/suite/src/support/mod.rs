@@ -1,0 +1,42 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What the tests are built from.
+
+mod buffer;
+mod check;
+pub mod child;
+mod counters;
+mod exporter;
+pub mod gpu;
+pub mod link;
+mod nic;
+mod transfer;
+mod view;
+
+pub use buffer::{Buffer, Registered};
+pub use check::{Outcome, Stop, eventually, fails, need, same_bytes};
+pub use counters::Counters;
+pub use exporter::Exporter;
+pub use nic::{Nic, Pair};
+pub use transfer::{Op, Pending, Span, Transfer, Verb};
+pub use view::{View, fresh_pattern};
+
+pub const KIB: usize = 1 << 10;
+pub const MIB: usize = 1 << 20;
+pub const GIB: usize = 1 << 30;
+pub const PAGE: usize = 4 * KIB;
+
+/// The unit in which gpusim maps VRAM for an importer.
+pub const EXTENT: usize = 256 * KIB;
+
+/// The address that regions usually give to the first byte of their buffer.
+pub const IOVA: u64 = 0x7f00_0000_0000;
+
+/// How long a test waits for something that should happen at once.
+pub const PATIENCE: std::time::Duration = std::time::Duration::from_secs(20);
+
+/// `len` bytes that lie on both sides of `border` and start at an odd offset.
+pub fn across(border: usize, len: usize) -> std::ops::Range<usize> {
+    let start = border - ((len / 3) | 1);
+    start..start + len
+}
