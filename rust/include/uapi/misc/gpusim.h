@@ -13,7 +13,7 @@
  * ENOENT	no such handle
  * ENODEV	the buffer was revoked or the device unbound
  * EIO		a move failed, so the contents of the buffer are lost
- * EINTR	a signal arrived during the wait for a move
+ * EINTR	a signal arrived during a wait or a long operation
  *
  * FREE, QUERY, UNPIN and INFO never give ENODEV or EIO.
  */
@@ -133,7 +133,10 @@ struct gpusim_export {
 	__u32 reserved;
 };
 
-/* Copy nothing and signal the fence with EIO. The contents are lost for good. */
+/*
+ * Copy nothing and signal the fence with EIO. The contents are lost for good,
+ * and the buffer can no longer be evicted, so this takes CAP_SYS_ADMIN.
+ */
 #define GPUSIM_MOVE_FAIL		(1 << 0)
 
 /**
@@ -144,8 +147,9 @@ struct gpusim_export {
  * @delay_us: how long the copy is held back; EPERM above the limit for users
  *
  * Waits for the buffer's previous move, invalidates importers and mappings, and
- * returns. A worker then copies the buffer, poisons and frees the old memory,
- * and signals the move's fence. EBUSY means that the buffer is pinned.
+ * returns. A worker then copies the buffer, poisons the old memory, signals the
+ * move's fence and frees the old memory. EBUSY means that the buffer is pinned,
+ * or that it has an importer whose DMA cannot reach VRAM.
  */
 struct gpusim_move {
 	__u32 handle;

@@ -1,0 +1,191 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A buffer, and what its owner can ask of it.
+
+use crate::{
+    budget::{
+        Budget,
+        Charge, //
+    },
+    gpu::Gpu,
+    mover::Quirks,
+    state::{
+        self,
+        Guard,
+        Shared,
+        State, //
+    },
+    storage::{
+        Placement,
+        Storage, //
+    }, //
+};
+use core::mem;
+use kernel::{
+    page::PAGE_SIZE,
+    prelude::*,
+    sync::Arc,
+    uapi, //
+};
+
+/// How a buffer treats its importers.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Manners {
+    pub(crate) refuse_attach: bool,
+    /// Importers then `vmap` the buffer, so it has to be contiguous in VRAM.
+    pub(crate) no_map_cpu: bool,
+}
+
+/// A buffer, which its handle and its dma-bufs share. The last of them frees the storage.
+pub(crate) struct Buffer {
+    pub(crate) gpu: Arc<Gpu>,
+    pub(crate) shared: Arc<Shared>,
+    pub(crate) manners: Manners,
+    pub(crate) attachments: Budget,
+    key: u64,
+    _counted: Charge,
+}
+
+fn allocate(
+    gpu: &Gpu,
+    size: usize,
+    placement: Placement,
+    manners: Manners,
+    spare: Option<&Shared>,
+) -> Result<Arc<Storage>> {
+    match placement {
+        Placement::Vram => gpu.allocate_vram(size, manners.no_map_cpu, spare),
+        Placement::System => gpu.allocate_system(size),
+    }
+}
+
+impl Buffer {
+    pub(crate) fn new(
+        gpu: &Arc<Gpu>,
+        size: usize,
+        placement: Placement,
+        manners: Manners,
+    ) -> Result<Arc<Self>> {
+        if size == 0 || size % PAGE_SIZE != 0 {
+            return Err(EINVAL);
+        }
+        let storage = allocate(gpu, size, placement, manners, None)?;
+        let shared = Shared::new(State::new(storage, size, gpu.tick())?, size)?;
+
+        let buffer = Self {
+            gpu: gpu.clone(),
+            manners,
+            attachments: Budget::new()?,
+            _counted: gpu.buffers.charge(1, usize::MAX)?,
+            // Last, because only the drop of a whole `Self` undoes it.
+            key: gpu.register(shared.clone())?,
+            shared,
+        };
+        Ok(Arc::new(buffer, GFP_KERNEL_ACCOUNT)?)
+    }
+
+    pub(crate) fn size(&self) -> usize {
+        self.shared.size()
+    }
+
+    /// Locks the buffer once it is not moving.
+    pub(crate) fn lock_still(&self) -> Result<Guard<'_>> {
+        state::lock_still(&self.shared)
+    }
+
+    /// Starts to move the buffer to new storage, and returns with it still locked.
+    pub(crate) fn start_move(&self, placement: Placement, quirks: Quirks) -> Result<Guard<'_>> {
+        // Evict nobody for a move that cannot happen.
+        self.lock_still()?.may_move_to(placement)?;
+        let spare = Some(&*self.shared);
+        let to = allocate(&self.gpu, self.size(), placement, self.manners, spare)?;
+
+        let mut state = self.lock_still()?;
+        state::start_move(&mut state, &self.gpu, to, quirks)?;
+        Ok(state)
+    }
+
+    /// Moves the buffer to `placement` unless it is there, and returns with it locked and still.
+    pub(crate) fn lock_in(&self, placement: Placement) -> Result<Guard<'_>> {
+        let state = self.lock_still()?;
+        if state.is_in(placement) {
+            return Ok(state);
+        }
+        drop(state);
+
+        // The lock is kept during the wait, or the buffer could be evicted again at once.
+        let state = self.start_move(placement, Quirks::NONE)?;
+        if let Some(running) = state.running_move() {
+            running.wait_interruptible()?;
+        }
+        Ok(state)
+    }
+
+    /// Takes the one pin that the handle may hold.
+    pub(crate) fn pin_by_handle(&self, placement: Placement) -> Result {
+        let unpinned = |state: &State| match state.pinned_by_handle {
+            true => Err(EALREADY),
+            false => Ok(()),
+        };
+        unpinned(&*self.lock_still()?)?;
+
+        let mut state = self.lock_in(placement)?;
+        unpinned(&state)?;
+        state.pin(&self.gpu)?;
+        state.pinned_by_handle = true;
+        Ok(())
+    }
+
+    /// Drops the handle's pin. Returns whether it held one.
+    pub(crate) fn unpin_by_handle(&self) -> bool {
+        let mut state = self.shared.lock();
+        let pinned = mem::take(&mut state.pinned_by_handle);
+        if pinned {
+            state.unpin();
+        }
+        pinned
+    }
+
+    pub(crate) fn revoke(&self) -> Result {
+        let mut state = self.shared.lock();
+        state.place().ok_or(ENODEV)?;
+        if state.firm_pins != 0 {
+            return Err(EBUSY);
+        }
+        state::revoke(&mut state);
+        Ok(())
+    }
+
+    pub(crate) fn query(&self) -> Result<uapi::gpusim_query> {
+        let state = self.shared.lock();
+        let (placement, vram_offset) = match state.place() {
+            None => (uapi::GPUSIM_PLACEMENT_NONE, 0),
+            Some(storage) => match storage.placement() {
+                Placement::Vram => (uapi::GPUSIM_PLACEMENT_VRAM, storage.run(0)?.at),
+                Placement::System => (uapi::GPUSIM_PLACEMENT_SYSTEM, 0),
+            },
+        };
+        let flag = |set, flag| if set { flag } else { 0 };
+
+        Ok(uapi::gpusim_query {
+            placement,
+            size: self.size() as u64,
+            vram_offset: vram_offset as u64,
+            moves: state.moves,
+            state: flag(state.running_move().is_some(), uapi::GPUSIM_STATE_MOVING)
+                | flag(state.place().is_none(), uapi::GPUSIM_STATE_REVOKED)
+                | flag(state.is_lost(), uapi::GPUSIM_STATE_LOST),
+            pins: state.pins,
+            attachments: self.attachments.used().try_into().unwrap_or(u32::MAX),
+            ..Default::default()
+        })
+    }
+}
+
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        // In this order, so that a shutdown waits for the storage to be given up.
+        state::revoke(&mut self.shared.lock());
+        self.gpu.unregister(self.key);
+    }
+}

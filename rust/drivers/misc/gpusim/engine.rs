@@ -1,0 +1,92 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The "GPU": fills, copies and checksums, done by the CPU.
+//!
+//! Each goes in steps, and locks a buffer for one step at a time. So a buffer may move in the
+//! middle of an operation, and a copy never holds two reservation locks.
+
+use crate::buffer::Buffer;
+use core::{
+    ops::Range,
+    ptr, //
+};
+use kernel::{
+    prelude::*,
+    sizes::SZ_64K, //
+};
+
+const STEP: usize = SZ_64K;
+
+const FNV_OFFSET_BASIS: u64 = 0xcbf2_9ce4_8422_2325;
+const FNV_PRIME: u64 = 0x0100_0000_01b3;
+
+/// Calls `work` for each step of `range`, with its offset and scratch space of its length.
+fn in_steps(range: Range<usize>, mut work: impl FnMut(usize, &mut [u8]) -> Result) -> Result {
+    let mut scratch = KVVec::zeroed(STEP.min(range.len()), GFP_KERNEL)?;
+    for offset in range.clone().step_by(STEP) {
+        if current!().signal_pending() {
+            return Err(EINTR);
+        }
+        work(offset, &mut scratch[..STEP.min(range.end - offset)])?;
+    }
+    Ok(())
+}
+
+impl Buffer {
+    /// Checks that the buffer is usable and holds `size` bytes at `offset`.
+    fn range(&self, offset: u64, size: u64) -> Result<Range<usize>> {
+        let end = usize::try_from(offset.checked_add(size).ok_or(EINVAL)?)?;
+        if end > self.size() {
+            return Err(EINVAL);
+        }
+        self.shared.lock().storage()?;
+        Ok(usize::try_from(offset)?..end)
+    }
+
+    pub(crate) fn read(&self, offset: usize, dst: &mut [u8]) -> Result {
+        let mut state = self.lock_still()?;
+        let (storage, _) = state.prepare(offset..offset + dst.len())?;
+        storage.read(offset, dst)
+    }
+
+    fn write(&self, offset: usize, src: &[u8]) -> Result {
+        let mut state = self.lock_still()?;
+        let (storage, _) = state.prepare(offset..offset + src.len())?;
+        storage.write(offset, src)
+    }
+
+    /// Writes a range of the pattern whose little-endian word `n` is `value + n * step`.
+    pub(crate) fn fill(&self, offset: u64, size: u64, value: u64, step: u64) -> Result {
+        in_steps(self.range(offset, size)?, |start, bytes| {
+            for (at, byte) in (start as u64..).zip(bytes.iter_mut()) {
+                let word = value.wrapping_add(step.wrapping_mul(at / 8));
+                *byte = (word >> (at % 8 * 8)) as u8;
+            }
+            self.write(start, bytes)
+        })
+    }
+
+    pub(crate) fn copy_to(&self, from: u64, dst: &Buffer, to: u64, size: u64) -> Result {
+        let (from, to) = (self.range(from, size)?, dst.range(to, size)?);
+        if ptr::eq(self, dst) && from.start < to.end && to.start < from.end {
+            return Err(EINVAL);
+        }
+        in_steps(from.clone(), |start, bytes| {
+            self.read(start, bytes)?;
+            dst.write(to.start + (start - from.start), bytes)
+        })
+    }
+
+    /// Returns the 64-bit FNV-1a hash of a range.
+    pub(crate) fn checksum(&self, offset: u64, size: u64) -> Result<u64> {
+        let mut hash = FNV_OFFSET_BASIS;
+        in_steps(self.range(offset, size)?, |start, bytes| {
+            self.read(start, bytes)?;
+            hash = bytes.iter().fold(hash, |hash, &byte| {
+                (hash ^ u64::from(byte)).wrapping_mul(FNV_PRIME)
+            });
+            Ok(())
+        })?;
+        Ok(hash)
+    }
+}

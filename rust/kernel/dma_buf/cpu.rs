@@ -1,0 +1,309 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! CPU access to a buffer that may move.
+//!
+//! The lock order is the reservation lock, then memory reclaim, then `Shared::mappings`. The last
+//! is a leaf: an exporter may invalidate from its shrinker, so nothing allocates under it.
+
+use super::{
+    mappings::{
+        Mapping,
+        Mappings,
+        Slot, //
+    },
+    Attachment,
+    DmaBuf, //
+};
+use crate::{
+    device::Device,
+    dma::DataDirection,
+    dma_resv::{
+        Locked,
+        ResvGuard, //
+    },
+    error::to_result,
+    io::IoSysMap,
+    new_mutex,
+    prelude::*,
+    sync::{
+        aref::ARef,
+        Arc,
+        Mutex, //
+    }, //
+};
+use core::{
+    mem,
+    ops::Deref, //
+};
+
+/// The owner of a [`CpuAttachment`].
+pub trait Importer: Send + Sync + 'static {
+    /// Tells that the exporter invalidated the attachment, whose mappings are gone by now.
+    ///
+    /// The C callback is `invalidate_mappings`, once called `move_notify`. It runs under the
+    /// reservation lock, and may come at any time: before [`CpuAttachment::new`] has returned, or
+    /// with nothing mapped.
+    fn invalidated(&self);
+}
+
+/// What the exporter's callback reaches.
+///
+/// # Invariants
+///
+/// - `mappings` changes only under the reservation lock.
+/// - Each mapping was added with no kernel fence pending, and has not been invalidated since.
+#[pin_data]
+struct Shared<T> {
+    #[pin]
+    mappings: Mutex<Mappings>,
+    importer: T,
+}
+
+impl<T: Importer> Shared<T> {
+    const OPS: &'static bindings::dma_buf_attach_ops = &bindings::dma_buf_attach_ops {
+        allow_peer2peer: true,
+        invalidate_mappings: Some(Self::invalidate_mappings),
+    };
+
+    /// Waits for any access under way, and undoes every mapping.
+    ///
+    /// # Safety
+    ///
+    /// The reservation lock must be held.
+    unsafe fn unmap(&self) {
+        let mappings = mem::take(&mut *self.mappings.lock());
+        // The exporter's callbacks run here, outside the leaf lock.
+        drop(mappings);
+    }
+
+    /// # Safety
+    ///
+    /// `raw` must be an attachment that [`CpuAttachment::new`] made for this `T`, and the
+    /// reservation lock must be held.
+    unsafe extern "C" fn invalidate_mappings(raw: *mut bindings::dma_buf_attachment) {
+        // SAFETY: `importer_priv` is a `Self` that outlives the attachment.
+        let this = unsafe { &*(*raw).importer_priv.cast::<Self>() };
+        // SAFETY: The caller holds the lock.
+        unsafe { this.unmap() };
+        this.importer.invalidated();
+    }
+}
+
+/// An attachment through which the CPU reaches a buffer.
+///
+/// The bytes can only be reached inside [`CpuAttachment::access`], and invalidation waits for that
+/// to return. So no access ever reaches a place that the buffer has left.
+///
+/// # Examples
+///
+/// ```
+/// use kernel::{
+///     dma_buf::{
+///         mock::Mock,
+///         CpuAttachment,
+///         Importer, //
+///     },
+///     io::{
+///         io_project,
+///         Io,
+///         IoSysMap, //
+///     }, //
+/// };
+///
+/// struct Quiet;
+///
+/// impl Importer for Quiet {
+///     fn invalidated(&self) {}
+/// }
+///
+/// fn increment(bytes: IoSysMap<'_, [u8]>) -> Result<u8> {
+///     let first = io_project!(bytes, [try: 0]);
+///     first.write_val(first.read_val() + 1);
+///     Ok(first.read_val())
+/// }
+///
+/// let mock = Mock::new(4)?;
+/// let attachment = CpuAttachment::new(mock.export(true)?, mock.device(), Quiet)?;
+///
+/// attachment.lock().map(100)?;
+/// assert_eq!(attachment.access(100, increment), Some(Ok(1)));
+///
+/// // A move takes the mapping away, and there is no new one until the move is over.
+/// let copy = mock.start_move()?;
+/// assert_eq!(attachment.access(100, increment), None);
+/// assert_eq!(attachment.lock().map(100), Err(EBUSY));
+///
+/// copy.finish();
+/// attachment.lock().map(100)?;
+/// assert_eq!(attachment.access(100, increment), Some(Ok(2)));
+/// # Ok::<(), Error>(())
+/// ```
+pub struct CpuAttachment<T: Importer> {
+    // Dropped first, so that no callback runs once `shared` is gone.
+    attachment: Attachment,
+    shared: Arc<Shared<T>>,
+    in_cpu_access: bool,
+}
+
+impl<T: Importer> CpuAttachment<T> {
+    /// Attaches to `dmabuf`, and maps nothing. `dev` only names the importer, and does no DMA.
+    ///
+    /// Neither this nor dropping the result may happen under the reservation lock.
+    pub fn new(dmabuf: ARef<DmaBuf>, dev: &Device, importer: T) -> Result<Self> {
+        let shared = Arc::pin_init(
+            pin_init!(Shared {
+                mappings <- new_mutex!(Mappings::default()),
+                importer,
+            }),
+            GFP_KERNEL,
+        )?;
+        let data = Arc::as_ptr(&shared).cast_mut().cast();
+
+        // SAFETY: `OPS` is static and expects a `Shared<T>`, which is dropped after the attachment.
+        let attachment = unsafe { Attachment::new(dmabuf, dev, Shared::<T>::OPS, data) }?;
+
+        Ok(Self {
+            attachment,
+            shared,
+            in_cpu_access: false,
+        })
+    }
+
+    /// Returns the importer.
+    #[inline]
+    pub fn importer(&self) -> &T {
+        &self.shared.importer
+    }
+
+    /// Has the exporter make the buffer coherent for the CPU, until `self` is dropped.
+    ///
+    /// [`CpuAttachmentGuard::map_pinned`] needs this. It takes the reservation lock, may invalidate
+    /// the attachment, and waits, interruptibly, for the buffer's other users.
+    pub fn begin_cpu_access(&mut self) -> Result {
+        if !self.in_cpu_access {
+            let dmabuf = self.attachment.dmabuf().as_raw();
+            // SAFETY: The buffer is valid.
+            to_result(unsafe {
+                bindings::dma_buf_begin_cpu_access(dmabuf, DataDirection::Bidirectional.into())
+            })?;
+            self.in_cpu_access = true;
+        }
+        Ok(())
+    }
+
+    /// Takes the reservation lock, under which the buffer cannot start to move.
+    #[inline]
+    pub fn lock(&self) -> CpuAttachmentGuard<'_, T> {
+        CpuAttachmentGuard {
+            resv: self.attachment.dmabuf().resv().lock(),
+            owner: self,
+        }
+    }
+
+    /// Calls `access` on the mapped bytes that start at `offset`, or returns [`None`] if that byte
+    /// is not mapped.
+    ///
+    /// There is at least one byte, and the bytes end at a page boundary or at the end of the
+    /// buffer. `access` must not allocate, wait for a fence or take a reservation lock.
+    #[inline]
+    pub fn access<R>(
+        &self,
+        offset: usize,
+        access: impl FnOnce(IoSysMap<'_, [u8]>) -> R,
+    ) -> Option<R> {
+        let mappings = self.shared.mappings.lock();
+        // SAFETY: By the invariants of `Shared` the mappings are current, and
+        // `invalidate_mappings` cannot return while we hold their lock.
+        unsafe { mappings.with(offset, access) }
+    }
+}
+
+impl<T: Importer> Drop for CpuAttachment<T> {
+    fn drop(&mut self) {
+        self.lock().unmap();
+        if self.in_cpu_access {
+            let dmabuf = self.attachment.dmabuf().as_raw();
+            // SAFETY: The buffer is valid, and the access was begun.
+            unsafe {
+                bindings::dma_buf_end_cpu_access(dmabuf, DataDirection::Bidirectional.into())
+            };
+        }
+    }
+}
+
+/// Holds the reservation lock of a [`CpuAttachment`].
+pub struct CpuAttachmentGuard<'a, T: Importer> {
+    resv: ResvGuard<'a>,
+    owner: &'a CpuAttachment<T>,
+}
+
+impl<T: Importer> CpuAttachmentGuard<'_, T> {
+    /// Maps an extent that holds `offset`, and returns `false` if there already was one.
+    ///
+    /// Fails with [`EBUSY`] while there is a [`Locked::pending_move`], and with [`EOPNOTSUPP`]
+    /// unless [`DmaBuf::can_map_cpu`].
+    pub fn map(&self, offset: usize) -> Result<bool> {
+        self.add(offset, |attachment| {
+            // SAFETY: The attachment has our callback, and `add` meets the other requirements.
+            unsafe { Mapping::extent(attachment, offset) }
+        })
+    }
+
+    /// Pins and maps the whole buffer, until it is next invalidated. Nothing may be mapped yet.
+    ///
+    /// Fails with [`EBUSY`] while there is a [`Locked::pending_move`], and with [`EINVAL`] before
+    /// [`CpuAttachment::begin_cpu_access`].
+    pub fn map_pinned(&self) -> Result {
+        if !self.owner.in_cpu_access {
+            return Err(EINVAL);
+        }
+        // SAFETY: The attachment has our callback, and `add` meets the other requirements.
+        let added = self.add(0, |attachment| unsafe { Mapping::pinned(attachment) })?;
+        added.then_some(()).ok_or(EEXIST)
+    }
+
+    /// Unless `offset` is mapped, adds the mapping that `map` makes for it.
+    ///
+    /// The mapping is made and dropped under the reservation lock, while the attachment exists.
+    fn add(&self, offset: usize, map: impl FnOnce(&Attachment) -> Result<Mapping>) -> Result<bool> {
+        let mappings = &self.owner.shared.mappings;
+        if mappings.lock().contains(offset) {
+            return Ok(false);
+        }
+
+        let slot = Slot::new(GFP_KERNEL)?;
+        let new = map(&self.owner.attachment)?;
+
+        // This comes second because the exporter may have started a move in order to map.
+        if self.pending_move()?.is_some() {
+            return Err(EBUSY);
+        }
+
+        loop {
+            let mut mappings = mappings.lock();
+            let Some(old) = mappings.take_within(&new) else {
+                // INVARIANT: The reservation lock has been held since `new` was made, and no kernel
+                // fence is pending.
+                mappings.insert(slot, new);
+                return Ok(true);
+            };
+            drop(mappings);
+            drop(old);
+        }
+    }
+
+    /// Waits for any access under way, and undoes every mapping and pin.
+    pub fn unmap(&self) {
+        // SAFETY: This guard holds the reservation lock.
+        unsafe { self.owner.shared.unmap() }
+    }
+}
+
+impl<'a, T: Importer> Deref for CpuAttachmentGuard<'a, T> {
+    type Target = Locked<'a>;
+
+    #[inline]
+    fn deref(&self) -> &Self::Target {
+        &self.resv
+    }
+}

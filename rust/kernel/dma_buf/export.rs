@@ -1,0 +1,212 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Exporting a buffer that may move.
+//!
+//! An [`Exporter`] answers one question: which [`Memory`] holds a given byte of the buffer now.
+//! DMA mappings, kernel mappings and user mappings are all built from that answer. Each keeps the
+//! storage behind it alive, so an exporter that forgets [`BackingGuard::invalidate`] serves stale
+//! data, but never freed memory.
+//!
+//! # Examples
+//!
+//! A buffer that never moves:
+//!
+//! ```
+//! use core::ops::Range;
+//! use kernel::{
+//!     dma_buf::export::{
+//!         Backing,
+//!         ExportOptions,
+//!         Exporter,
+//!         Extent,
+//!         Memory,
+//!         Peer, //
+//!     },
+//!     page::PAGE_SIZE,
+//!     sync::Arc, //
+//! };
+//!
+//! struct Fixed;
+//!
+//! #[vtable]
+//! impl Exporter for Fixed {
+//!     const NAME: &'static CStr = c"fixed";
+//!     type State = Arc<Memory>;
+//!     type Storage = Memory;
+//!     type Attached = ();
+//!
+//!     fn attach(&self, _peer: &Peer) -> Result {
+//!         Ok(())
+//!     }
+//!
+//!     fn extent(&self, memory: &mut Arc<Memory>, _: Range<usize>) -> Result<Extent<Memory>> {
+//!         Extent::new(memory.clone(), 0..memory.size(), 0)
+//!     }
+//! }
+//!
+//! let memory = Arc::new(Memory::system(PAGE_SIZE)?, GFP_KERNEL)?;
+//! let backing = Backing::new(memory, PAGE_SIZE)?;
+//! let dmabuf = backing.export(Arc::new(Fixed, GFP_KERNEL)?, ExportOptions::default())?;
+//!
+//! assert_eq!(dmabuf.size(), PAGE_SIZE);
+//! assert!(dmabuf.is_writable());
+//! # Ok::<(), Error>(())
+//! ```
+
+use crate::{
+    io::IoSysMap,
+    page::PAGE_SIZE,
+    prelude::*,
+    sync::Arc,
+    types::Opaque, //
+};
+use core::ops::Range;
+
+mod backing;
+#[cfg(CONFIG_PCI_P2PDMA)]
+mod bar;
+mod memory;
+mod mmap;
+mod ops;
+mod sg;
+
+pub use self::{
+    backing::{
+        Backing,
+        BackingGuard, //
+    },
+    memory::Memory, //
+};
+
+/// The driver's side of an exported buffer.
+///
+/// The methods that get the [`Exporter::State`] run under the reservation lock, and the others
+/// without it.
+#[vtable]
+pub trait Exporter: Send + Sync + Sized + 'static {
+    /// The name in `fdinfo` and debugfs.
+    const NAME: &'static CStr;
+
+    /// What the reservation lock protects: above all, where the buffer is.
+    type State: Send;
+
+    /// The claim on a place in [`Memory`]. It is dropped once nothing maps it.
+    type Storage: AsRef<Memory> + Send + Sync;
+
+    /// What is kept for each importer until it detaches.
+    type Attached: Send;
+
+    /// Accepts or refuses an importer.
+    ///
+    /// Until the importer detaches, the buffer should stay in memory that it [`Peer::reaches`].
+    fn attach(&self, peer: &Peer) -> Result<Self::Attached>;
+
+    /// Keeps the buffer in place until the matching [`Exporter::unpin`].
+    ///
+    /// The contents must be usable on return. `revocable` tells whether invalidation would make the
+    /// importer let go.
+    fn pin(&self, _state: &mut Self::State, _revocable: bool) -> Result {
+        Ok(())
+    }
+
+    /// Undoes one [`Exporter::pin`].
+    fn unpin(&self, _state: &mut Self::State, _revocable: bool) {}
+
+    /// Returns an extent that holds the first byte of `wanted`, and as much more of it as it can.
+    ///
+    /// `wanted` is not empty and lies within the buffer. During a move the answer is the new place,
+    /// because the caller waits for the move's fence.
+    fn extent(
+        &self,
+        state: &mut Self::State,
+        wanted: Range<usize>,
+    ) -> Result<Extent<Self::Storage>>;
+}
+
+/// How a buffer is exported. By default it is writable, and has movable CPU mappings.
+#[derive(Clone, Copy, Default)]
+pub struct ExportOptions {
+    /// Open the file of the dma-buf for reading only.
+    pub read_only: bool,
+    /// Leave out `map_cpu`, so that an importer has to pin the buffer to reach it with the CPU.
+    pub no_map_cpu: bool,
+}
+
+/// A part of a buffer that is contiguous in [`Memory`].
+///
+/// # Invariants
+///
+/// `range` is not empty and does not overflow when moved to `at`. Its ends and `at` are multiples
+/// of the page size.
+pub struct Extent<S> {
+    storage: Arc<S>,
+    range: Range<usize>,
+    at: usize,
+}
+
+impl<S: AsRef<Memory>> Extent<S> {
+    /// Says that `range` of the buffer is in `storage`, starting at byte `at` of its memory.
+    ///
+    /// Fails with [`EINVAL`] unless that is one or more whole pages within the memory.
+    pub fn new(storage: Arc<S>, range: Range<usize>, at: usize) -> Result<Self> {
+        let end = at.checked_add(range.len()).ok_or(EINVAL)?;
+        let aligned = (range.start | range.end | at) % PAGE_SIZE == 0;
+        if range.is_empty() || !aligned || end > (*storage).as_ref().size() {
+            return Err(EINVAL);
+        }
+        // INVARIANT: Just checked.
+        Ok(Self { storage, range, at })
+    }
+
+    fn memory(&self) -> &Memory {
+        (*self.storage).as_ref()
+    }
+
+    /// Returns where in the memory `offset` of the buffer is. It must be in `range`.
+    fn locate(&self, offset: usize) -> usize {
+        self.at + (offset - self.range.start)
+    }
+
+    fn view(&self) -> Result<IoSysMap<'_, [u8]>> {
+        self.memory().view(self.at, self.range.len())
+    }
+}
+
+/// An importer, as its exporter sees it.
+///
+/// # Invariants
+///
+/// The attachment's `dev` and `peer2peer` are set, and do not change.
+#[repr(transparent)]
+pub struct Peer(Opaque<bindings::dma_buf_attachment>);
+
+impl Peer {
+    /// # Safety
+    ///
+    /// `ptr` must be an attachment that the core handed to a callback which outlasts `'a`.
+    unsafe fn from_raw<'a>(ptr: *mut bindings::dma_buf_attachment) -> &'a Self {
+        // SAFETY: `Self` is transparent, and the core sets both fields before any callback.
+        unsafe { &*ptr.cast() }
+    }
+
+    fn as_raw(&self) -> *mut bindings::dma_buf_attachment {
+        self.0.get()
+    }
+
+    fn dev(&self) -> *mut bindings::device {
+        // SAFETY: By the type invariant, the field is set and does not change.
+        unsafe { (*self.as_raw()).dev }
+    }
+
+    fn does_dma(&self) -> bool {
+        // SAFETY: The importer keeps its device alive while it is attached.
+        !unsafe { (*self.dev()).dma_mask }.is_null()
+    }
+
+    /// Returns whether the importer can use the buffer while it is in `memory`.
+    ///
+    /// A device that does no DMA uses the CPU, which reaches everything.
+    pub fn reaches(&self, memory: &Memory) -> bool {
+        !self.does_dma() || memory.is_reachable_by(self)
+    }
+}

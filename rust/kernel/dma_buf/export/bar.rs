@@ -1,0 +1,146 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A PCI BAR as [`Memory`].
+
+use super::{
+    memory::Kind,
+    Memory,
+    Peer, //
+};
+use crate::{
+    device::{
+        Core,
+        Device, //
+    },
+    error::to_result,
+    io::{
+        resource::{
+            Flags,
+            Region, //
+        },
+        Mmio,
+        MmioRaw,
+        PhysAddr,
+        Resource, //
+    },
+    page::{
+        PAGE_SHIFT,
+        PAGE_SIZE, //
+    },
+    pci,
+    prelude::*,
+    str::CString,
+    sync::aref::ARef, //
+};
+use core::ptr;
+
+/// A write-combining mapping of a whole BAR.
+///
+/// # Invariants
+///
+/// - `mapping` is from `ioremap_wc()` of the whole pages at `start`, which `_region` reserves.
+/// - `provider` describes that BAR of `pdev`.
+pub(super) struct Bar {
+    mapping: MmioRaw<[u8]>,
+    pub(super) start: PhysAddr,
+    /// A copy, because the original is freed on unbind.
+    pub(super) provider: bindings::p2pdma_provider,
+    _region: Region,
+    pdev: ARef<pci::Device>,
+}
+
+// SAFETY: The pointer in `provider` is `pdev`, which is `Send`. Any thread may unmap.
+unsafe impl Send for Bar {}
+
+// SAFETY: No field changes, and I/O memory may be accessed from any thread.
+unsafe impl Sync for Bar {}
+
+impl Memory {
+    /// Claims and maps a BAR that behaves like RAM, and offers it for peer-to-peer DMA.
+    ///
+    /// Unlike a [`pci::Bar`], this may outlive the binding of the driver, because an importer that
+    /// cannot be invalidated may hold it for as long as it likes. The BAR stays claimed until then.
+    /// A driver should revoke its buffers on unbind, so that this is rare.
+    pub fn bar(pdev: &pci::Device<Core<'_>>, index: u32, name: &CStr) -> Result<Self> {
+        let start = pdev.resource_start(index)?;
+        let len = pdev.resource_len(index)?;
+        let size = usize::try_from(len)?;
+        if index >= bindings::PCI_STD_NUM_BARS || size < PAGE_SIZE {
+            return Err(ENODEV);
+        }
+
+        let raw = raw_pci_dev(pdev);
+        // SAFETY: The device is being probed, so it can take managed resources.
+        to_result(unsafe { bindings::pcim_p2pdma_init(raw) })?;
+        // SAFETY: `pcim_p2pdma_init()` succeeded and `index` is a standard BAR. The result is null
+        // or valid until unbind.
+        let provider = unsafe { bindings::pcim_p2pdma_provider(raw, index as c_int).as_ref() };
+        let provider = *provider.ok_or(ENODEV)?;
+
+        // SAFETY: `iomem_resource` is a static resource.
+        let region = unsafe { Resource::from_raw(&raw mut bindings::iomem_resource) }
+            .request_region(start, len, CString::try_from(name)?, Flags::IORESOURCE_MEM)
+            .ok_or(EBUSY)?;
+
+        // SAFETY: The range is a memory BAR, which `region` has claimed.
+        let mapping = unsafe { bindings::ioremap_wc(start, size) };
+        if mapping.is_null() {
+            return Err(ENOMEM);
+        }
+
+        // INVARIANT: A BAR is a power of two in size and aligned to it, so this is whole pages.
+        Ok(Self(Kind::Bar(Bar {
+            mapping: MmioRaw::from_ptr(ptr::slice_from_raw_parts_mut(mapping.cast(), size)),
+            start,
+            provider,
+            _region: region,
+            pdev: pdev.into(),
+        })))
+    }
+}
+
+fn raw_pci_dev(pdev: &pci::Device) -> *mut bindings::pci_dev {
+    let dev: &Device = pdev.as_ref();
+    // SAFETY: The device of a `pci::Device` is the `dev` field of a `struct pci_dev`.
+    unsafe { crate::container_of!(dev.as_raw(), bindings::pci_dev, dev) }
+}
+
+impl Bar {
+    #[inline]
+    pub(super) fn size(&self) -> usize {
+        self.mapping.size()
+    }
+
+    #[inline]
+    pub(super) fn view(&self) -> Mmio<'_, [u8]> {
+        // SAFETY: By the type invariant this is an I/O mapping, and it outlives the borrow.
+        unsafe { Mmio::from_raw(self.mapping) }
+    }
+
+    pub(super) fn frame(
+        &self,
+        at: usize,
+        prot: bindings::pgprot_t,
+    ) -> (c_ulong, bindings::pgprot_t) {
+        let frame = (self.start + at as PhysAddr) >> PAGE_SHIFT;
+        // SAFETY: The helper only computes a value.
+        (frame as c_ulong, unsafe {
+            bindings::io_pgprot_writecombine(prot)
+        })
+    }
+
+    pub(super) fn is_reachable_by(&self, peer: &Peer) -> bool {
+        // SAFETY: The attachment and both devices are valid.
+        unsafe {
+            (*peer.as_raw()).peer2peer
+                && bindings::pci_p2pdma_distance(raw_pci_dev(&self.pdev), peer.dev(), false) >= 0
+        }
+    }
+}
+
+impl Drop for Bar {
+    fn drop(&mut self) {
+        // SAFETY: By the type invariant this is an I/O mapping, and no view of it is left.
+        unsafe { bindings::iounmap(self.mapping.addr() as *mut c_void) };
+    }
+}
