@@ -1,0 +1,75 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The kernel's test and debugging interfaces.
+
+use anyhow::{Context, Result};
+use peerbuf_protocol::{Done, Exit};
+use std::{
+    fs::{self, File},
+    io::{BufRead, BufReader, Write},
+    path::Path,
+    thread,
+    time::{Duration, Instant},
+};
+
+const KMEMLEAK: &str = "/sys/kernel/debug/kmemleak";
+/// kmemleak ignores objects younger than 5 s.
+const LEAK_AGE: Duration = Duration::from_millis(5100);
+
+fn write(path: &str, text: &str) -> Result<()> {
+    File::options()
+        .write(true)
+        .open(path)
+        .and_then(|mut file| file.write_all(text.as_bytes()))
+        .with_context(|| format!("writing to {path}"))
+}
+
+/// The number after `label` on the first line of `path` that starts with it.
+fn number(path: &str, label: &str) -> Result<u64> {
+    let file = File::open(path).with_context(|| format!("opening {path}"))?;
+    BufReader::new(file)
+        .lines()
+        .map_while(Result::ok)
+        .find_map(|line| line.trim().strip_prefix(label)?.trim().parse().ok())
+        .with_context(|| format!("{path} has no `{label}` line"))
+}
+
+/// Ends a step in the kernel log, and gathers the kernel's state.
+pub fn end_step(id: u32, exit: Exit) -> Result<Done> {
+    let stats = "/proc/lockdep_stats";
+    let lockdep_off = Path::new(stats).exists() && number(stats, "debug_locks:")? == 0;
+    let taint = number("/proc/sys/kernel/tainted", "")?;
+    let jiffies = number("/proc/timer_list", "jiffies:")?;
+    // A program may have lowered the console's log level, which would hide reports and the marker.
+    write("/proc/sys/kernel/printk", "7")?;
+    write(
+        "/dev/kmsg",
+        &format!("<5>{}\n", peerbuf_protocol::marker(id)),
+    )?;
+    Ok(Done {
+        exit,
+        jiffies,
+        lockdep_off,
+        taint,
+    })
+}
+
+pub fn run_kunit(suite: &str) -> Result<()> {
+    write(&format!("/sys/kernel/debug/kunit/{suite}/run"), "1")
+}
+
+/// Returns kmemleak's report on everything that was allocated before the call.
+pub fn scan_leaks() -> Result<Vec<u8>> {
+    // The first scan only takes the checksums of unreferenced objects, and the second reports
+    // those that stayed the same.
+    let start = Instant::now();
+    write(KMEMLEAK, "scan")?;
+    thread::sleep(LEAK_AGE.saturating_sub(start.elapsed()));
+    write(KMEMLEAK, "scan")?;
+    fs::read(KMEMLEAK).context("reading kmemleak's report")
+}
+
+/// Logs the stacks of blocked tasks.
+pub fn show_blocked_tasks() -> Result<()> {
+    write("/proc/sysrq-trigger", "w")
+}

@@ -1,0 +1,54 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The guest's file systems.
+
+use anyhow::{Context, Result};
+use peerbuf_protocol::{PAYLOAD_TAG, READ_ONLY_9P, SHARE_DIR, SHARE_TAG};
+use rustix::mount::{MountFlags, UnmountFlags};
+use std::{env, ffi::CString, fs, os::unix::fs::symlink};
+
+fn mount(source: &str, target: &str, kind: &str, options: &str) -> Result<()> {
+    fs::create_dir_all(target).with_context(|| format!("creating {target}"))?;
+    let options = CString::new(options)?;
+    rustix::mount::mount(source, target, kind, MountFlags::empty(), &*options)
+        .with_context(|| format!("mounting {kind} on {target}"))
+}
+
+/// Replaces the read-only Debian root with a writable one that has the payload laid over it.
+pub fn assemble_root() -> Result<()> {
+    mount("tmpfs", "/run", "tmpfs", "")?;
+    mount(PAYLOAD_TAG, "/run/payload", "9p", READ_ONLY_9P)?;
+    fs::create_dir("/run/upper")?;
+    fs::create_dir("/run/work")?;
+    let layers = "lowerdir=/run/payload:/,upperdir=/run/upper,workdir=/run/work";
+    mount("overlay", "/run/root", "overlay", layers)?;
+
+    env::set_current_dir("/run/root")?;
+    rustix::process::pivot_root(".", ".").context("changing the root")?;
+    rustix::mount::unmount(".", UnmountFlags::DETACH).context("detaching the old root")?;
+    env::set_current_dir("/")?;
+
+    for (target, kind, options) in [
+        ("/proc", "proc", ""),
+        ("/sys", "sysfs", ""),
+        ("/sys/kernel/debug", "debugfs", ""),
+        ("/dev", "devtmpfs", ""),
+        ("/dev/pts", "devpts", ""),
+        ("/dev/shm", "tmpfs", "mode=1777"),
+        ("/tmp", "tmpfs", "mode=1777"),
+    ] {
+        mount(kind, target, kind, options)?;
+    }
+    symlink("/proc/self/fd", "/dev/fd")?;
+    for (fd, name) in ["stdin", "stdout", "stderr"].iter().enumerate() {
+        symlink(format!("/proc/self/fd/{fd}"), format!("/dev/{name}"))?;
+    }
+    fs::write("/etc/hosts", "127.0.0.1 localhost peerbuf\n::1 localhost\n")?;
+    Ok(())
+}
+
+/// Mounts the user's folder, with no more caching than `mmap` needs.
+pub fn mount_share() -> Result<()> {
+    let options = "trans=virtio,version=9p2000.L,msize=262144,cache=mmap,access=any";
+    mount(SHARE_TAG, SHARE_DIR, "9p", options)
+}

@@ -1,0 +1,36 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The virtio port to the host.
+
+use crate::setup::wait_for;
+use anyhow::{Context, Result};
+use peerbuf_protocol::{PORT, Reply, Request};
+use std::{
+    fs::{self, File},
+    path::Path,
+};
+
+/// One thread receives, and one at a time sends.
+pub struct Port(File);
+
+impl Port {
+    pub fn open() -> Result<Self> {
+        let node = wait_for("the virtio port", || {
+            let ports = fs::read_dir("/sys/class/virtio-ports").ok()?;
+            let port = ports.flatten().find(|port| {
+                fs::read_to_string(port.path().join("name")).is_ok_and(|name| name.trim() == PORT)
+            })?;
+            Some(Path::new("/dev").join(port.file_name()))
+        })?;
+        let file = File::options().read(true).write(true).open(&node);
+        Ok(Self(file.context("opening the virtio port")?))
+    }
+
+    pub fn send(&self, reply: &Reply) -> Result<()> {
+        peerbuf_protocol::send(&mut &self.0, reply).context("writing to the host")
+    }
+
+    pub fn receive(&self) -> Result<Request> {
+        peerbuf_protocol::receive(&mut &self.0).context("reading from the host")
+    }
+}

@@ -1,0 +1,119 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The messages between the harness and the guest's init.
+//!
+//! The host asks for one step at a time over a virtio port. The guest ends each step twice: with
+//! [`Reply::Done`] on the port, and with [`marker`] in the kernel log. The marker tells the host
+//! which kernel messages belong to the step.
+
+mod frame;
+
+pub use frame::{MAX_FRAME, receive, send};
+use serde::{Deserialize, Serialize};
+
+/// The name of the virtio port.
+pub const PORT: &str = "peerbuf";
+/// The 9p tag of the files that are laid over the Debian root.
+pub const PAYLOAD_TAG: &str = "payload";
+/// The 9p tag of the user's folder.
+pub const SHARE_TAG: &str = "share";
+/// Where the guest mounts the user's folder.
+pub const SHARE_DIR: &str = "/share";
+/// The options of the 9p mounts that never change under the guest.
+pub const READ_ONLY_9P: &str = "trans=virtio,version=9p2000.L,msize=262144,cache=loose";
+
+/// The kernel log line that ends step `id`.
+pub fn marker(id: u32) -> String {
+    format!("peerbuf: step {id} done")
+}
+
+/// From host to guest.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Request {
+    Step {
+        id: u32,
+        action: Action,
+    },
+    /// Standard input for the running program.
+    Input(Vec<u8>),
+    InputEnd,
+    Resize(Size),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Action {
+    /// Loads the modules, brings up rxe0, and waits for the device nodes.
+    Setup {
+        modules: Vec<String>,
+        nodes: Vec<String>,
+        share: bool,
+    },
+    Exec(Exec),
+    /// Runs a KUnit suite, whose results go to the kernel log.
+    Kunit {
+        suite: String,
+        module: Option<String>,
+    },
+    /// Prints kmemleak's findings on standard output.
+    ScanLeaks,
+    /// Flushes the file systems. Its end is the end record of a boot.
+    Finish,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Exec {
+    /// The program and its arguments, which need not be UTF-8.
+    pub argv: Vec<Vec<u8>>,
+    pub dir: String,
+    pub input: Input,
+    pub timeout_secs: Option<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Input {
+    Null,
+    Pipe,
+    Terminal { size: Size, term: String },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Size {
+    pub rows: u16,
+    pub columns: u16,
+}
+
+/// From guest to host.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Reply {
+    /// Init is running and takes requests.
+    Hello,
+    Output(Stream, Vec<u8>),
+    Done(Done),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Stream {
+    Stdout,
+    Stderr,
+}
+
+/// How a step ended, and the kernel's state after it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Done {
+    pub exit: Exit,
+    /// The clock with which kmemleak dates allocations.
+    pub jiffies: u64,
+    /// The kernel has lockdep, and it has turned itself off.
+    pub lockdep_off: bool,
+    /// The value of `kernel.tainted`.
+    pub taint: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Exit {
+    Code(i32),
+    Signal(i32),
+    TimedOut,
+    /// Init could not carry out the step.
+    Error(String),
+}

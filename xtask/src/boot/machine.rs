@@ -1,0 +1,59 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The emulated machines.
+
+use peerbuf_protocol::Action;
+
+pub struct Machine {
+    /// Tests whose names start with this run here, in a boot of their own.
+    pub tests: &'static str,
+    /// QEMU's options, split at spaces.
+    pub qemu: &'static [&'static str],
+    pub cmdline: &'static str,
+    pub modules: &'static [&'static str],
+    /// What must exist once the modules are loaded.
+    pub nodes: &'static [&'static str],
+}
+
+pub const STANDARD: Machine = Machine {
+    tests: "",
+    qemu: &[
+        // The kernel allows peer-to-peer DMA through this CPU's host bridge.
+        "-machine q35 -cpu EPYC -smp 2 -m 3G",
+        "-device intel-iommu",
+        "-object memory-backend-ram,id=vram0,size=64M",
+        "-device ivshmem-plain,memdev=vram0,addr=10",
+        "-object memory-backend-ram,id=vram1,size=8G,reserve=off",
+        "-device ivshmem-plain,memdev=vram1,addr=11",
+    ],
+    cmdline: "intel_iommu=on iommu.strict=1",
+    modules: &["ib_uverbs", "rdma_ucm", "rdma_rxe", "gpusim"],
+    nodes: &[
+        "/dev/gpusim0",
+        "/dev/gpusim1",
+        "/dev/udmabuf",
+        "/dev/dma_heap/system",
+        "/dev/infiniband/uverbs0",
+    ],
+};
+
+/// A test runs on the machine with the longest prefix of its name.
+pub const MACHINES: &[&Machine] = &[&STANDARD];
+
+impl Machine {
+    pub fn runs(&self, test: &str) -> bool {
+        let matching = MACHINES
+            .iter()
+            .filter(|machine| test.starts_with(machine.tests));
+        matching.map(|machine| machine.tests).max() == Some(self.tests)
+    }
+
+    pub fn setup(&self, share: bool) -> Action {
+        let owned = |names: &[&str]| names.iter().map(|&name| name.to_owned()).collect();
+        Action::Setup {
+            modules: owned(self.modules),
+            nodes: owned(self.nodes),
+            share,
+        }
+    }
+}

@@ -1,0 +1,10 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Starts the guest and talks to it.
+
+pub mod accel;
+pub mod gdb;
+pub mod machine;
+pub mod qemu;
+pub mod session;
+pub mod terminal;

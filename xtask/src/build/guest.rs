@@ -1,0 +1,123 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Builds the crates in `tools/testing`, offline and with the root's Rust.
+
+use super::{Builder, Place};
+use crate::{
+    cache, checkout,
+    files::{self, File, Tree},
+    progress,
+    sandbox::Sandbox,
+};
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+use xshell::{Shell, cmd};
+
+const WORKSPACE: &str = "tools/testing";
+/// What the crates can see of the checkout.
+const SOURCES: [&str; 2] = [WORKSPACE, "rust/include"];
+/// The program that holds the userspace tests.
+pub const TESTS: &str = "peerbuf-tests";
+
+#[derive(Serialize, Deserialize)]
+pub struct Programs {
+    /// Their names in [`Cargo::programs`].
+    pub names: Vec<String>,
+    pub tests: Vec<String>,
+}
+
+/// A copy of the guest's workspace in the cache, with its dependencies beside it.
+pub struct Cargo<'a> {
+    builder: &'a Builder,
+    home: Place,
+    digest: String,
+    /// Runs commands in the workspace.
+    pub sandbox: Sandbox,
+}
+
+fn read_sources(builder: &Builder) -> Result<Tree> {
+    let mut sources = Tree::new();
+    for dir in SOURCES {
+        let tree = files::read_tree(&builder.checkout.join(dir), File::read)?;
+        sources.extend(
+            tree.into_iter()
+                .map(|(path, file)| (format!("{dir}/{path}"), file)),
+        );
+    }
+    Ok(sources)
+}
+
+impl<'a> Cargo<'a> {
+    pub fn new(builder: &'a Builder) -> Result<Self> {
+        let home = builder.place("guest");
+        let mut manifests = read_sources(builder)?;
+        manifests.retain(|path, _| path.ends_with("/Cargo.toml") || path.ends_with("/Cargo.lock"));
+        cache::memo(&home.host.join("vendor.json"), &manifests, || {
+            builder.cache.publish(&home.host.join("vendor"), |dir| {
+                let (sh, cargo) = (Shell::new()?, checkout::cargo());
+                sh.change_dir(builder.checkout.join(WORKSPACE));
+                let vendor = cmd!(
+                    sh,
+                    "{cargo} vendor --respect-source-config --versioned-dirs {dir}"
+                );
+                let log = builder.cache.log("vendor");
+                progress::run_logged("Fetching the guest's crates", vendor, &log).map(drop)
+            })
+        })?;
+
+        // Fetching may have brought the lock file up to date.
+        let sources = read_sources(builder)?;
+        files::mirror(&sources, &home.host.join("src"))?;
+        let config = format!(
+            "source.crates-io.replace-with = 'vendored'\nsource.vendored.directory = '{0}/vendor'\n\
+             build.target-dir = '{0}/target'\nnet.offline = true\n",
+            home.inside
+        );
+        File::new(config).write(&home.host.join("cargo/config.toml"))?;
+        let sandbox = (builder.sandbox)
+            .dir(&format!("{}/src/{WORKSPACE}", home.inside))
+            .env("CARGO_HOME", format!("{}/cargo", home.inside));
+        Ok(Self {
+            builder,
+            home,
+            digest: cache::digest(&sources)?,
+            sandbox,
+        })
+    }
+
+    pub fn programs(&self) -> Place {
+        self.builder.place("guest/target/release")
+    }
+
+    pub fn build(&self) -> Result<Programs> {
+        let inputs = (&self.digest, self.builder.toolchain());
+        cache::memo(&self.home.host.join("build.json"), &inputs, || {
+            let cargo = || self.sandbox.command("cargo");
+            let build = cargo().args(["build", "--release", "--workspace", "--locked"]);
+            let log = self.builder.cache.log("guest");
+            progress::run_logged("Building the guest's programs", build, &log)?;
+
+            let metadata = cargo().args(["metadata", "--no-deps", "--format-version=1"]);
+            let program = format!("{}/{TESTS}", self.programs().inside);
+            let list = self
+                .sandbox
+                .command(&program)
+                .args(["--list", "--format", "terse"]);
+            let list = list.read().context("listing the userspace tests")?;
+            let tests = list.lines().filter_map(|line| line.strip_suffix(": test"));
+            Ok(Programs {
+                names: binaries(&serde_json::from_str(&metadata.read()?)?),
+                tests: tests.map(str::to_owned).collect(),
+            })
+        })
+    }
+}
+
+fn binaries(metadata: &serde_json::Value) -> Vec<String> {
+    let packages = metadata["packages"].as_array().into_iter().flatten();
+    packages
+        .flat_map(|package| package["targets"].as_array().into_iter().flatten())
+        .filter(|target| target["kind"][0] == "bin")
+        .filter_map(|target| target["name"].as_str().map(str::to_owned))
+        .collect()
+}

@@ -1,0 +1,136 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! One run's own copy of everything that it boots, so that other runs can build meanwhile.
+
+use super::{
+    Builder,
+    guest::Cargo,
+    kconfig::Profile,
+    kernel::{Kbuild, Kernel},
+    rdma_core,
+};
+use crate::{cache, checkout::Checkout, files, sandbox::Sandbox};
+use anyhow::Result;
+use std::{
+    fs::{self, File},
+    path::{Path, PathBuf},
+    time::SystemTime,
+};
+use walkdir::WalkDir;
+
+/// How many finished runs keep their logs.
+const KEPT_RUNS: usize = 20;
+
+pub struct Image {
+    pub kernel: Kernel,
+    /// The names of the userspace tests.
+    pub tests: Vec<String>,
+    pub sandbox: Sandbox,
+    /// The run's folder, in which logs outlive the run.
+    pub dir: PathBuf,
+    _in_use: File,
+}
+
+impl Image {
+    /// Builds whatever is out of date. With `symbols`, the image has the files for a debugger.
+    pub fn build(checkout: &Checkout, profile: Profile, symbols: bool) -> Result<Self> {
+        let builder = Builder::open(checkout)?;
+        let kbuild = Kbuild::new(&builder, profile)?;
+        // What fails quickly comes before what takes long.
+        kbuild.configure()?;
+        let libraries = rdma_core::build(&builder)?;
+        let cargo = Cargo::new(&builder)?;
+        let programs = cargo.build()?;
+        let kernel = kbuild.build()?;
+
+        let dir = new_run(&builder.cache.join("runs"))?;
+        let image = Self {
+            kernel,
+            tests: programs.tests,
+            sandbox: builder.root.clone(),
+            _in_use: cache::hold(&dir)?,
+            dir,
+        };
+        let (out, payload) = (&kbuild.out.host, image.payload());
+        files::copy(&out.join("arch/x86/boot/bzImage"), &image.bz_image())?;
+        copy_files(&kbuild.installed(), &payload)?;
+        copy_files(&libraries, &payload)?;
+        for name in &programs.names {
+            files::copy(
+                &cargo.programs().host.join(name),
+                &payload.join("usr/bin").join(name),
+            )?;
+        }
+        for path in &kbuild.tree.added {
+            if let Some(header) = path.strip_prefix("include/uapi/") {
+                files::copy(
+                    &kbuild.src.host.join(path),
+                    &payload.join("usr/include").join(header),
+                )?;
+            }
+        }
+        if symbols {
+            let modules = image.kernel.modules.iter().map(String::as_str);
+            for path in modules.chain(["vmlinux"]) {
+                files::copy(&out.join(path), &image.symbols().join(path))?;
+            }
+        }
+        Ok(image)
+    }
+
+    pub fn console_log(&self) -> PathBuf {
+        self.dir.join("console.log")
+    }
+
+    pub fn bz_image(&self) -> PathBuf {
+        self.dir.join("image/bzImage")
+    }
+
+    /// The files that are laid over the Debian root.
+    pub fn payload(&self) -> PathBuf {
+        self.dir.join("image/payload")
+    }
+
+    /// `vmlinux` and the modules, unstripped.
+    pub fn symbols(&self) -> PathBuf {
+        self.dir.join("image/symbols")
+    }
+
+    /// The kernel's source, which is shared with other runs.
+    pub fn source(&self) -> PathBuf {
+        self.dir.join("../../build/linux/src")
+    }
+}
+
+impl Drop for Image {
+    fn drop(&mut self) {
+        // If this fails, the next run does it.
+        let _ = files::remove(&self.dir.join("image"));
+    }
+}
+
+fn new_run(runs: &Path) -> Result<PathBuf> {
+    fs::create_dir_all(runs)?;
+    for (age, old) in cache::idle(runs)?.iter().rev().enumerate() {
+        files::remove(&if age < KEPT_RUNS {
+            old.join("image")
+        } else {
+            old.clone()
+        })?;
+    }
+    let now = SystemTime::UNIX_EPOCH.elapsed()?.as_millis();
+    let dir = runs.join(now.to_string());
+    fs::create_dir(&dir)?;
+    Ok(dir)
+}
+
+/// Copies the regular files under `from`.
+fn copy_files(from: &Path, to: &Path) -> Result<()> {
+    for entry in WalkDir::new(from) {
+        let entry = entry?;
+        if entry.file_type().is_file() {
+            files::copy(entry.path(), &to.join(entry.path().strip_prefix(from)?))?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,107 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The command line.
+
+mod build;
+mod patches;
+mod qemu_test;
+mod run;
+mod test;
+
+use crate::{boot::accel::Accel, build::kconfig::Profile, checkout::Checkout};
+use anyhow::Result;
+use clap::{Args, Parser};
+use std::{fmt, process::ExitCode, time::Duration};
+
+const SUCCESS: u8 = 0;
+/// A test or a check failed.
+const FAILURE: u8 = 1;
+/// The command line is wrong. clap uses this too.
+const USAGE: u8 = 2;
+/// The harness could not do its job. `git bisect run` skips a commit on this.
+const BROKEN: u8 = 125;
+
+/// Builds Linux with the peerbuf series and runs it in QEMU.
+#[derive(Parser)]
+#[command(name = "peerbuf", bin_name = "cargo xtask", version)]
+enum Command {
+    /// Run the KUnit and userspace tests in the guest
+    QemuTest(qemu_test::Options),
+    /// Run a program, or a shell, in the guest
+    Run(run::Options),
+    /// Run every lint, check and test
+    Test(test::Options),
+    /// Bring the kernel and the guest's programs up to date, and boot nothing
+    Build(build::Options),
+    /// Check, update or edit the patches
+    #[command(subcommand)]
+    Patches(patches::Command),
+}
+
+/// The options of every command that boots.
+#[derive(Args, Default)]
+struct Guest {
+    /// The kernel's configuration
+    #[arg(long, value_enum, default_value_t)]
+    profile: Profile,
+    /// Emulate the CPU even where KVM works
+    #[arg(long)]
+    no_kvm: bool,
+    /// The deadline of each test or of the program, up to a day
+    #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(u64).range(1..=86400))]
+    timeout: Option<u64>,
+}
+
+impl Guest {
+    fn accel(&self) -> Accel {
+        if self.no_kvm {
+            Accel::Tcg
+        } else {
+            Accel::detect()
+        }
+    }
+
+    fn timeout(&self) -> Option<Duration> {
+        self.timeout.map(Duration::from_secs)
+    }
+}
+
+/// An error in what the user asked for.
+#[derive(Debug)]
+struct Usage(String);
+
+impl fmt::Display for Usage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Usage {}
+
+fn usage(error: anyhow::Error) -> anyhow::Error {
+    Usage(format!("{error:#}")).into()
+}
+
+fn dispatch(command: Command) -> Result<u8> {
+    let checkout = Checkout::find()?;
+    match command {
+        Command::QemuTest(options) => qemu_test::main(&checkout, &options),
+        Command::Run(options) => run::main(&checkout, &options),
+        Command::Test(options) => test::main(&checkout, &options),
+        Command::Build(options) => build::main(&checkout, &options),
+        Command::Patches(command) => patches::main(&checkout, &command),
+    }
+}
+
+pub fn main() -> ExitCode {
+    ExitCode::from(dispatch(Command::parse()).unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        if error.is::<Usage>() { USAGE } else { BROKEN }
+    }))
+}
+
+/// Prints to standard output. A reader that has gone away, such as `head`, is no error.
+fn say(text: impl fmt::Display) {
+    use std::io::Write;
+    let _ = writeln!(std::io::stdout(), "{text}");
+}

@@ -1,0 +1,128 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! `cargo xtask test`.
+
+use super::{FAILURE, SUCCESS, qemu_test, say};
+use crate::{
+    build::{Builder, guest::Cargo, kconfig::Profile, kernel::Kbuild},
+    checkout::{self, Checkout},
+    lint::{
+        checkpatch,
+        tools::{self, CLIPPY, DENY, FMT, TEST},
+        warnings,
+    },
+    report::Tally,
+    series,
+};
+use anyhow::{Result, ensure};
+use xshell::Shell;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Stop before anything that needs a built kernel
+    #[arg(long)]
+    quick: bool,
+}
+
+/// Counts checks and tests. One that fails does not stop the others.
+#[derive(Default)]
+struct Score {
+    tally: Tally,
+    failed: Vec<&'static str>,
+}
+
+impl Score {
+    fn tests(&mut self, name: &'static str, run: impl FnOnce(&str) -> Result<Tally>) -> bool {
+        let tally = run(&format!("Running {name}")).unwrap_or_else(|error| {
+            say(format_args!("{error:#}"));
+            Tally {
+                failed: 1,
+                ..Tally::default()
+            }
+        });
+        self.tally += tally;
+        let passed = tally.failed == 0;
+        say(format_args!(
+            "{} {name} ({tally})",
+            if passed { "pass" } else { "FAIL" }
+        ));
+        self.failed.extend((!passed).then_some(name));
+        passed
+    }
+
+    fn check(&mut self, name: &'static str, run: impl FnOnce(&str) -> Result<()>) -> bool {
+        let one = Tally {
+            passed: 1,
+            ..Tally::default()
+        };
+        self.tests(name, |title| run(title).map(|()| one))
+    }
+}
+
+pub fn main(checkout: &Checkout, options: &Options) -> Result<u8> {
+    let mut score = Score::default();
+    let (sh, cargo) = (Shell::new()?, checkout::cargo());
+    sh.change_dir(checkout.dir());
+    let host = |args: &[&[&str]]| sh.cmd(&cargo).args(args.concat());
+    let own_log = tempfile::NamedTempFile::new()?;
+    let log = own_log.path();
+
+    score.check("host rustfmt", |t| {
+        tools::check(t, host(&[&["fmt", "--check"]]), log)
+    });
+    score.check("host clippy", |t| {
+        tools::check(t, host(&[CLIPPY, DENY]), log)
+    });
+    score.tests("host tests", |t| tools::unit_tests(t, host(&[TEST]), log));
+    score.check("patches check", |_| {
+        let problems = series::check::problems(checkout)?;
+        ensure!(problems.is_empty(), "{}", problems.join("\n"));
+        Ok(())
+    });
+
+    let builder = Builder::open(checkout)?;
+    score.check("shellcheck", |t| tools::shell_scripts(&builder, t));
+    let workspace = Cargo::new(&builder)?;
+    let guest = |args: &[&[&str]]| workspace.sandbox.command("cargo").args(args.concat());
+    let release = &["--release"][..];
+    score.check("guest rustfmt", |t| tools::check(t, guest(&[FMT]), log));
+    score.check("guest clippy", |t| {
+        tools::check(t, guest(&[CLIPPY, release, DENY]), log)
+    });
+    score.tests("guest unit tests", |t| {
+        tools::unit_tests(t, guest(&[TEST, release]), log)
+    });
+    score.check("fast config", |_| {
+        Kbuild::new(&builder, Profile::Fast)?.configure().map(drop)
+    });
+    let kbuild = Kbuild::new(&builder, Profile::Debug)?;
+    score.check("kernel rustfmt", |t| {
+        tools::kernel_format(&builder, &kbuild, t)
+    });
+    score.check("checkpatch", |t| checkpatch::check(&builder, t));
+
+    if !options.quick && score.check("kernel build", |_| kbuild.build().map(drop)) {
+        score.check("kernel warnings", |_| warnings::check(&kbuild));
+        // What follows opens the cache for itself.
+        drop(builder);
+        let booting = ["--test", "guest", "--", "--ignored", "--test-threads=1"];
+        score.tests("harness tests", |t| {
+            tools::unit_tests(t, host(&[TEST, &booting]), log)
+        });
+        score.tests("qemu-test", |_| {
+            Ok(Tally::of(
+                &qemu_test::run(checkout, &qemu_test::Options::default())?.tests,
+            ))
+        });
+    }
+
+    if !score.failed.is_empty() {
+        say(format_args!("\nFailed: {}", score.failed.join(", ")));
+    }
+    say(score.tally);
+    Ok(if score.failed.is_empty() {
+        SUCCESS
+    } else {
+        FAILURE
+    })
+}

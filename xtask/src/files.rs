@@ -1,0 +1,204 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Small trees of source files, held in memory and written by content.
+
+use anyhow::{Context, Result, ensure};
+use serde::Serialize;
+use std::{
+    collections::BTreeMap,
+    fs,
+    io::{ErrorKind, Write},
+    os::unix::fs::PermissionsExt,
+    path::Path,
+};
+use walkdir::WalkDir;
+
+/// The largest source file, patch or config fragment.
+pub const MAX_FILE: u64 = 16 << 20;
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct File {
+    pub bytes: Vec<u8>,
+    pub executable: bool,
+}
+
+/// Files by relative path.
+pub type Tree = BTreeMap<String, File>;
+
+impl File {
+    pub fn new(bytes: impl Into<Vec<u8>>) -> Self {
+        Self {
+            bytes: bytes.into(),
+            executable: false,
+        }
+    }
+
+    pub fn read(path: &Path) -> Result<Self> {
+        let reading = || format!("reading {}", path.display());
+        let meta = fs::metadata(path).with_context(reading)?;
+        ensure!(meta.is_file(), "{} is not a regular file", path.display());
+        ensure!(
+            meta.len() <= MAX_FILE,
+            "{} is larger than the limit of {} MiB",
+            path.display(),
+            MAX_FILE >> 20
+        );
+        Ok(Self {
+            bytes: fs::read(path).with_context(reading)?,
+            executable: meta.permissions().mode() & 0o100 != 0,
+        })
+    }
+
+    /// Reads a file that a person edits, without the BOM and CRLF that their editor may add.
+    pub fn read_edited(path: &Path) -> Result<Self> {
+        let mut file = Self::read(path)?;
+        if let Ok(text) = std::str::from_utf8(&file.bytes) {
+            let text = text.strip_prefix('\u{feff}').unwrap_or(text);
+            // In a patch, a CR on some lines only is part of the change.
+            let crlf = text.split('\n').next().is_some_and(|l| l.ends_with('\r'));
+            file.bytes = match crlf {
+                true => text.replace("\r\n", "\n").into(),
+                false => text.into(),
+            };
+        }
+        Ok(file)
+    }
+
+    /// Replaces `path` in one step, unless it has this content already and so keeps its mtime.
+    /// Other hard links to the old file keep the old content.
+    pub fn write(&self, path: &Path) -> Result<bool> {
+        if Self::read(path).is_ok_and(|old| old == *self) {
+            return Ok(false);
+        }
+        let replace = || -> Result<()> {
+            let dir = path.parent().context("the path has no folder")?;
+            fs::create_dir_all(dir)?;
+            let mode = if self.executable { 0o777 } else { 0o666 };
+            let mut new = tempfile::Builder::new()
+                .suffix("~")
+                .permissions(fs::Permissions::from_mode(mode))
+                .tempfile_in(dir)?;
+            new.write_all(&self.bytes)?;
+            new.persist(path)?;
+            Ok(())
+        };
+        replace().with_context(|| format!("writing {}", path.display()))?;
+        Ok(true)
+    }
+}
+
+/// Reads a text file that a person edits.
+pub fn read_text(path: &Path) -> Result<String> {
+    String::from_utf8(File::read_edited(path)?.bytes)
+        .with_context(|| format!("{} is not UTF-8 text", path.display()))
+}
+
+fn is_clutter(name: &str) -> bool {
+    ["target", ".git", ".DS_Store"].contains(&name)
+        || name.starts_with(".#")
+        || ["~", "#", ".swp", ".swo", ".orig", ".rej"]
+            .iter()
+            .any(|end| name.ends_with(end))
+}
+
+/// The relative paths of the files under `dir`, without what editors and cargo leave behind.
+pub fn list(dir: &Path) -> Result<Vec<String>> {
+    let mut paths = Vec::new();
+    if !dir.exists() {
+        return Ok(paths);
+    }
+    let walk = WalkDir::new(dir).min_depth(1).sort_by_file_name();
+    for entry in walk
+        .into_iter()
+        .filter_entry(|entry| !is_clutter(&entry.file_name().to_string_lossy()))
+    {
+        let entry = entry?;
+        if !entry.file_type().is_dir() {
+            let path = entry.path().strip_prefix(dir)?.to_str();
+            let path = path.with_context(|| format!("{:?} is not a UTF-8 name", entry.path()))?;
+            paths.push(path.to_owned());
+        }
+    }
+    Ok(paths)
+}
+
+/// Reads each file that [`list`] finds with `read`.
+pub fn read_tree(dir: &Path, read: fn(&Path) -> Result<File>) -> Result<Tree> {
+    let entry = |path: String| Ok((path.clone(), read(&dir.join(path))?));
+    list(dir)?.into_iter().map(entry).collect()
+}
+
+/// Makes `dir` hold exactly `tree`.
+pub fn mirror(tree: &Tree, dir: &Path) -> Result<()> {
+    for stale in list(dir)?.iter().filter(|path| !tree.contains_key(*path)) {
+        remove(&dir.join(stale))?;
+    }
+    for (path, file) in tree {
+        file.write(&dir.join(path))?;
+    }
+    Ok(())
+}
+
+/// Removes a file or a folder, if it is there.
+pub fn remove(path: &Path) -> Result<()> {
+    match fs::symlink_metadata(path) {
+        Ok(meta) if meta.is_dir() => fs::remove_dir_all(path),
+        Ok(_) => fs::remove_file(path),
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+        Err(error) => Err(error),
+    }
+    .with_context(|| format!("removing {}", path.display()))
+}
+
+/// Copies a file, and makes the folders above the copy.
+pub fn copy(from: &Path, to: &Path) -> Result<()> {
+    to.parent()
+        .map_or(Ok(()), fs::create_dir_all)
+        .and_then(|()| fs::copy(from, to).map(drop))
+        .with_context(|| format!("copying {} to {}", from.display(), to.display()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::time::SystemTime;
+
+    #[test]
+    fn mirror_touches_only_what_changed() {
+        let dir = tempfile::tempdir().unwrap();
+        let tree = |files: &[(&str, &str)]| -> Tree {
+            let entry = |&(path, text): &(&str, &str)| (path.to_owned(), File::new(text));
+            files.iter().map(entry).collect()
+        };
+        let old = tree(&[("same", "1"), ("a b,c/edited", "2"), ("gone", "3")]);
+        mirror(&old, dir.path()).unwrap();
+        let same = fs::File::open(dir.path().join("same")).unwrap();
+        same.set_modified(SystemTime::UNIX_EPOCH).unwrap();
+
+        let new = tree(&[("same", "1"), ("a b,c/edited", "4")]);
+        mirror(&new, dir.path()).unwrap();
+        assert_eq!(read_tree(dir.path(), File::read).unwrap(), new);
+        let same = fs::metadata(dir.path().join("same")).unwrap();
+        assert_eq!(same.modified().unwrap(), SystemTime::UNIX_EPOCH);
+    }
+
+    #[test]
+    fn an_editors_bom_and_crlf_are_dropped_but_a_lone_cr_stays() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        for (saved, read) in [("\u{feff}a\r\nb\r\n", "a\nb\n"), ("a\nb\r\n", "a\nb\r\n")] {
+            fs::write(&file, saved).unwrap();
+            assert_eq!(read_text(file.path()).unwrap(), read);
+        }
+    }
+
+    #[test]
+    fn a_file_over_the_limit_is_named() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        file.as_file().set_len(MAX_FILE + 1).unwrap();
+        let error = File::read(file.path()).unwrap_err().to_string();
+        assert!(
+            error.ends_with("larger than the limit of 16 MiB"),
+            "{error}"
+        );
+    }
+}

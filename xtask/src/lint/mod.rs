@@ -1,0 +1,7 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The checks of `cargo xtask test` that need no guest.
+
+pub mod checkpatch;
+pub mod tools;
+pub mod warnings;

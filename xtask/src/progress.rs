@@ -1,0 +1,141 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Progress on standard error: a spinner on a terminal, and plain lines anywhere else.
+
+use anyhow::{Context, Result, bail};
+use indicatif::{ProgressBar, ProgressStyle};
+use std::{
+    fs::{self, File},
+    io::{Read, Seek, SeekFrom},
+    path::{Path, PathBuf},
+    process::{Command, Stdio},
+    sync::mpsc::{self, RecvTimeoutError},
+    thread::{self, JoinHandle},
+    time::{Duration, Instant},
+};
+
+const TICK: Duration = Duration::from_millis(200);
+/// How often a long step reports when there is no terminal.
+const HEARTBEAT: Duration = Duration::from_secs(60);
+/// How many lines of a log an error shows.
+pub const TAIL_LINES: usize = 40;
+
+pub fn note(message: impl AsRef<str>) {
+    eprintln!("note: {}", message.as_ref());
+}
+
+/// Shows that something is going on, until it is dropped.
+pub struct Step {
+    ticker: Option<(mpsc::Sender<()>, JoinHandle<()>)>,
+}
+
+impl Step {
+    pub fn start(title: &str) -> Self {
+        Self::watching(title, None)
+    }
+
+    /// Also shows the latest line of `log`.
+    pub fn watching(title: &str, log: Option<PathBuf>) -> Self {
+        eprintln!("{title}");
+        let (stop, stopped) = mpsc::channel();
+        let ticker = thread::spawn(move || {
+            let style = ProgressStyle::with_template("  {spinner} {elapsed} {wide_msg}");
+            let spinner = ProgressBar::new_spinner().with_style(style.expect("a valid template"));
+            let latest = || log.as_deref().map(|log| tail(log, 1)).unwrap_or_default();
+            let start = Instant::now();
+            let pause = if spinner.is_hidden() { HEARTBEAT } else { TICK };
+            while stopped.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
+                if spinner.is_hidden() {
+                    eprintln!(
+                        "  {} min {}",
+                        start.elapsed().as_secs() / 60,
+                        latest().trim()
+                    );
+                } else {
+                    spinner.set_message(latest().trim().to_owned());
+                    spinner.tick();
+                }
+            }
+            spinner.finish_and_clear();
+        });
+        Self {
+            ticker: Some((stop, ticker)),
+        }
+    }
+}
+
+impl Drop for Step {
+    fn drop(&mut self) {
+        if let Some((stop, ticker)) = self.ticker.take() {
+            drop(stop);
+            let _ = ticker.join();
+        }
+    }
+}
+
+/// The last lines of a log, or nothing if it cannot be read.
+pub fn tail(log: &Path, lines: usize) -> String {
+    let mut bytes = Vec::new();
+    if let Ok(mut file) = File::open(log) {
+        // A shorter file is read from its start.
+        let _ = file.seek(SeekFrom::End(-16384));
+        let _ = file.read_to_end(&mut bytes);
+    }
+    last_lines(&String::from_utf8_lossy(&bytes), lines)
+}
+
+pub fn last_lines(text: &str, count: usize) -> String {
+    let lines: Vec<_> = text.lines().collect();
+    lines[lines.len().saturating_sub(count)..].join("\n")
+}
+
+/// Runs a long command with its output in `log`, and returns that output.
+pub fn run_logged(title: &str, command: impl Into<Command>, log: &Path) -> Result<String> {
+    let (success, output) = try_logged(title, command, log)?;
+    if !success {
+        bail!(failure(title, &output, log));
+    }
+    Ok(output)
+}
+
+/// Like [`run_logged`], but leaves it to the caller what a failure means.
+pub fn try_logged(title: &str, command: impl Into<Command>, log: &Path) -> Result<(bool, String)> {
+    let mut command = command.into();
+    let file = File::create(log).with_context(|| format!("creating {}", log.display()))?;
+    let _step = Step::watching(title, Some(log.to_owned()));
+    let status = command
+        .stdin(Stdio::null())
+        .stdout(file.try_clone()?)
+        .stderr(file)
+        .status()
+        .with_context(|| format!("starting {:?}", command.get_program()))?;
+    let output = String::from_utf8_lossy(&fs::read(log)?).into_owned();
+    Ok((status.success(), output))
+}
+
+/// Describes a step that failed.
+pub fn failure(title: &str, output: &str, log: &Path) -> String {
+    let tail = last_lines(output, TAIL_LINES);
+    format!(
+        "{title} failed:\n{tail}\nThe whole log is {}",
+        log.display()
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_failed_step_shows_the_end_of_its_log_and_the_path() {
+        let log = tempfile::NamedTempFile::new().unwrap();
+        let mut command = Command::new("sh");
+        command.args(["-c", "seq 100; echo broken >&2; exit 3"]);
+        let error = run_logged("Counting", command, log.path())
+            .unwrap_err()
+            .to_string();
+        assert!(error.starts_with("Counting failed:\n62\n"), "{error}");
+        assert!(error.contains("100\nbroken\n"), "{error}");
+        assert!(error.ends_with(log.path().to_str().unwrap()), "{error}");
+    }
+}

@@ -1,0 +1,177 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Upstream tarballs, from Debian's signed source packages.
+
+use super::{apt, root::SUITE};
+use crate::{cache::Cache, files, progress, sandbox::Sandbox};
+use anyhow::{Context, Result};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+use xshell::Shell;
+
+/// An upstream project that the series patches.
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+pub enum Project {
+    Linux,
+    RdmaCore,
+}
+
+impl Project {
+    /// The name of the source package, and of the folder in `patches/`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Linux => "linux",
+            Self::RdmaCore => "rdma-core",
+        }
+    }
+
+    /// The release that the patches are made against.
+    fn pinned(self) -> &'static str {
+        match self {
+            Self::Linux => "7.3.8",
+            Self::RdmaCore => "56.1",
+        }
+    }
+}
+
+pub struct Tarball {
+    pub path: PathBuf,
+    pub version: String,
+}
+
+/// Returns the project's tarball from the cache, and downloads it first if need be.
+pub fn provide(cache: &Cache, sandbox: &Sandbox, project: Project) -> Result<Tarball> {
+    let (name, pinned) = (project.name(), project.pinned());
+    let dir = cache.join(format!("downloads/{name}-{pinned}"));
+    if find_tarball(&dir)?.is_none() {
+        cache.publish(&dir, |dir| download(cache, sandbox, project, dir))?;
+    }
+    let tarball = find_tarball(&dir)?.with_context(|| format!("{name} has no upstream tarball"))?;
+    if tarball.version != pinned {
+        let version = &tarball.version;
+        progress::note(format!(
+            "{name} {pinned} has left the archive, so this is {version}"
+        ));
+    }
+    Ok(tarball)
+}
+
+fn find_tarball(dir: &Path) -> Result<Option<Tarball>> {
+    Ok(files::list(dir)?.iter().find_map(|file| {
+        let (stem, compression) = file.split_once(".orig.tar.")?;
+        let version = stem.split_once('_')?.1.to_owned();
+        let path = dir.join(file);
+        (!compression.ends_with(".asc")).then_some(Tarball { path, version })
+    }))
+}
+
+fn download(cache: &Cache, sandbox: &Sandbox, project: Project, to: &Path) -> Result<()> {
+    let sh = Shell::new()?;
+    let mirror = apt::mirror(&sh).map_or_else(|| roots_mirror(sandbox.root()), Ok)?;
+    let state = cache.join("apt");
+    fs::create_dir_all(state.join("lists/partial"))?;
+    let line = |suite: &str| format!("deb-src {mirror} {SUITE}{suite} main\n");
+    fs::write(state.join("sources.list"), line("") + &line("-backports"))?;
+    let settings = r#"
+        Dir::Etc::SourceList "/run/apt/sources.list";
+        Dir::State::Lists "/run/apt/lists";
+        Dir::Cache "/tmp";
+        APT::Sandbox::User "root";
+        APT::Update::Error-Mode "any";
+    "#;
+    let scratch = cache.scratch()?;
+    let config = scratch.path().join("apt.conf");
+    fs::write(&config, apt::options(&sh).join("\n") + settings)?;
+    let sandbox = sandbox
+        .network()
+        .bind(&state, "/run/apt")
+        .bind_read_only(&config, "/run/apt.conf")
+        .bind(to, "/run/download")
+        .dir("/run/download");
+    let apt = |program| sandbox.command(program).args(["-q", "-c", "/run/apt.conf"]);
+
+    let (name, log) = (project.name(), cache.log("download"));
+    progress::run_logged(
+        "Reading Debian's source index",
+        apt("apt-get").arg("update"),
+        &log,
+    )?;
+    let records = apt("apt-cache")
+        .args(["showsrc", "--only-source", name])
+        .read()?;
+    let version = choose(&records, project.pinned()).with_context(|| format!("fetching {name}"))?;
+    // apt checks the tarball against the index, and the index against Debian's signature.
+    let fetch = apt("apt-get")
+        .args(["source", "--download-only", "--tar-only", "--only-source"])
+        .arg(format!("{name}={version}"));
+    progress::run_logged(&format!("Downloading {name} {version}"), fetch, &log).map(drop)
+}
+
+/// The mirror that mmdebstrap chose.
+fn roots_mirror(root: &Path) -> Result<String> {
+    let sources = files::read_text(&root.join("etc/apt/sources.list"))?;
+    let uri = sources.split_whitespace().find(|word| word.contains("://"));
+    Ok(uri
+        .context("no Debian mirror is known: set PEERBUF_MIRROR")?
+        .to_owned())
+}
+
+/// The Debian version of the pinned release, or else of the newest one on its branch.
+fn choose<'a>(records: &'a str, pinned: &str) -> Result<&'a str> {
+    let (branch, _) = pinned.rsplit_once('.').unwrap_or((pinned, ""));
+    let versions = records.lines().filter_map(|l| l.strip_prefix("Version: "));
+    let rank = |version: &'a str| {
+        let upstream = version.split('-').next()?;
+        let point: u32 = match upstream.strip_prefix(branch)? {
+            "" => 0,
+            rest => rest.strip_prefix('.')?.parse().ok()?,
+        };
+        Some((upstream == pinned, point, version))
+    };
+    let best = versions.clone().filter_map(rank).max();
+    best.map(|(_, _, version)| version).with_context(|| {
+        let offered = versions.collect::<Vec<_>>().join(", ");
+        format!("the archive has no {branch}.y release any more, only: {offered}")
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn chosen(versions: &[&str]) -> Result<String> {
+        let record = |version| format!("Package: linux\nVersion: {version}\n\n");
+        let records: String = versions.iter().map(record).collect();
+        choose(&records, "7.3.8").map(str::to_owned)
+    }
+
+    #[test]
+    fn the_pinned_release_wins_while_it_is_there() {
+        let versions = ["7.3.9-1", "7.3.8-1~bpo13+1", "6.12.8-1"];
+        assert_eq!(chosen(&versions).unwrap(), "7.3.8-1~bpo13+1");
+    }
+
+    #[test]
+    fn then_the_newest_of_its_branch_does() {
+        let versions = [
+            "7.3.9-1",
+            "7.3.10-2",
+            "7.3-1",
+            "7.3~rc7-1",
+            "7.4.1-1",
+            "7.30.11-1",
+        ];
+        assert_eq!(chosen(&versions).unwrap(), "7.3.10-2");
+    }
+
+    #[test]
+    fn another_branch_is_never_taken() {
+        let error = chosen(&["7.4.1-1"]).unwrap_err().to_string();
+        assert_eq!(
+            error,
+            "the archive has no 7.3.y release any more, only: 7.4.1-1"
+        );
+    }
+}

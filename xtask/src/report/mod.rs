@@ -1,0 +1,140 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Verdicts, and their renderings.
+
+pub mod junit;
+pub mod text;
+
+use serde::Serialize;
+use std::{fmt, ops::AddAssign};
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    Pass,
+    Fail,
+    Skip,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Outcome {
+    pub name: String,
+    pub status: Status,
+    pub seconds: f64,
+    /// Why it failed or was skipped.
+    pub message: Option<String>,
+    pub output: String,
+    pub kernel_report: Option<String>,
+}
+
+impl Outcome {
+    pub fn pass(name: &str) -> Self {
+        Self {
+            name: name.to_owned(),
+            status: Status::Pass,
+            seconds: 0.0,
+            message: None,
+            output: String::new(),
+            kernel_report: None,
+        }
+    }
+
+    /// A failure stays one.
+    pub fn skip(&mut self, reason: &str) {
+        if self.status == Status::Pass {
+            self.status = Status::Skip;
+            self.message = Some(
+                if reason.is_empty() {
+                    "no reason given"
+                } else {
+                    reason
+                }
+                .into(),
+            );
+        }
+    }
+
+    /// Adds a reason for failing.
+    pub fn fail(&mut self, reason: &str) {
+        let earlier = self.message.take().filter(|_| self.status == Status::Fail);
+        self.message =
+            Some(earlier.map_or(reason.to_owned(), |first| format!("{first}; {reason}")));
+        self.status = Status::Fail;
+    }
+
+    pub fn fail_with_report(&mut self, headline: &str, report: &str) {
+        self.fail(headline);
+        self.kernel_report.get_or_insert_default().push_str(report);
+    }
+
+    /// Takes over a failure that came to light later.
+    pub fn merge(&mut self, later: Self) {
+        match (later.message, later.kernel_report) {
+            (Some(reason), Some(report)) => self.fail_with_report(&reason, &report),
+            (Some(reason), None) => self.fail(&reason),
+            (None, _) => {}
+        }
+        self.output += &later.output;
+    }
+}
+
+/// A whole run, as `--json` writes it.
+#[derive(Serialize)]
+pub struct Results {
+    version: u32,
+    pub profile: &'static str,
+    /// These three are absent if the build failed.
+    pub accelerator: Option<&'static str>,
+    pub kernel: Option<String>,
+    pub console_log: Option<String>,
+    pub tests: Vec<Outcome>,
+}
+
+impl Results {
+    pub fn new(profile: &'static str, tests: Vec<Outcome>) -> Self {
+        Self {
+            version: 1,
+            profile,
+            accelerator: None,
+            kernel: None,
+            console_log: None,
+            tests,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Tally {
+    pub passed: usize,
+    pub failed: usize,
+    pub skipped: usize,
+}
+
+impl Tally {
+    pub fn of(outcomes: &[Outcome]) -> Self {
+        let count = |status| outcomes.iter().filter(|o| o.status == status).count();
+        Self {
+            passed: count(Status::Pass),
+            failed: count(Status::Fail),
+            skipped: count(Status::Skip),
+        }
+    }
+}
+
+impl AddAssign for Tally {
+    fn add_assign(&mut self, other: Self) {
+        self.passed += other.passed;
+        self.failed += other.failed;
+        self.skipped += other.skipped;
+    }
+}
+
+impl fmt::Display for Tally {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} passed, {} failed", self.passed, self.failed)?;
+        if self.skipped > 0 {
+            write!(f, ", {} skipped", self.skipped)?;
+        }
+        Ok(())
+    }
+}

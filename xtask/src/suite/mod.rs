@@ -1,0 +1,52 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Plans the tests, runs them in the guest, and judges them.
+
+mod judge;
+mod leaks;
+pub mod plan;
+pub mod runner;
+#[cfg(test)]
+mod tests;
+
+use crate::{
+    boot::{accel::Accel, machine::MACHINES, qemu::Launch},
+    build::image::Image,
+    report::Outcome,
+};
+use anyhow::Result;
+use plan::Plan;
+use runner::Runner;
+use std::time::Duration;
+
+/// Runs `plan`, each test on its machine. `observe` sees each verdict, and again if it changes.
+pub fn run(
+    image: &Image,
+    plan: &Plan,
+    accel: &mut Accel,
+    timeout: Option<Duration>,
+    observe: &mut dyn FnMut(&Outcome),
+) -> Result<Vec<Outcome>> {
+    let mut outcomes = Vec::new();
+    for machine in MACHINES {
+        let plan = plan.only(|name| machine.runs(name));
+        let mut launch = |accel: Accel| {
+            let launch = Launch {
+                image,
+                machine,
+                cmdline: plan.cmdline(timeout.unwrap_or(accel.deadline())),
+                share: None,
+                gdb: None,
+            };
+            launch.start(accel)
+        };
+        let runner = Runner {
+            kernel: &image.kernel,
+            setup: machine.setup(false),
+            timeout,
+            observe,
+        };
+        outcomes.extend(runner.run(&plan, &mut launch, accel)?);
+    }
+    Ok(outcomes)
+}

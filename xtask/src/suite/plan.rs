@@ -1,0 +1,142 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Which tests are to run.
+
+use crate::build::{guest::TESTS, image::Image, kunit::Suite};
+use anyhow::{Result, ensure};
+use std::{collections::BTreeSet, time::Duration};
+
+const SUGGESTIONS: usize = 5;
+
+/// What the guest runs in one step.
+#[derive(Clone)]
+pub enum Unit {
+    /// A KUnit suite, and those of its cases that were asked for.
+    Kunit {
+        suite: Suite,
+        wanted: Vec<String>,
+    },
+    Program {
+        name: String,
+        argv: Vec<String>,
+    },
+}
+
+pub fn kunit_name(suite: &Suite, case: &str) -> String {
+    format!("kunit::{}::{case}", suite.name)
+}
+
+impl Unit {
+    pub fn kunit(suite: &Suite) -> Self {
+        Self::Kunit {
+            suite: suite.clone(),
+            wanted: suite.cases.clone(),
+        }
+    }
+
+    pub fn names(&self) -> Vec<String> {
+        match self {
+            Self::Kunit { suite, wanted } => wanted.iter().map(|c| kunit_name(suite, c)).collect(),
+            Self::Program { name, .. } => vec![name.clone()],
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Plan(pub Vec<Unit>);
+
+impl Plan {
+    pub fn everything(image: &Image) -> Result<Self> {
+        let program = |name: &String| Unit::Program {
+            name: name.clone(),
+            argv: [TESTS, "--exact", name].map(Into::into).into(),
+        };
+        let kunit = image.kernel.suites.iter().map(Unit::kunit);
+        let plan = Self(kunit.chain(image.tests.iter().map(program)).collect());
+        let mut seen = BTreeSet::new();
+        for name in plan.names() {
+            ensure!(seen.insert(name.clone()), "two tests are named {name}");
+        }
+        Ok(plan)
+    }
+
+    pub fn names(&self) -> Vec<String> {
+        self.0.iter().flat_map(Unit::names).collect()
+    }
+
+    pub fn only(&self, keep: impl Fn(&str) -> bool) -> Self {
+        let mut units = self.0.clone();
+        units.retain_mut(|unit| match unit {
+            Unit::Program { name, .. } => keep(name),
+            Unit::Kunit { suite, wanted } => {
+                wanted.retain(|case| keep(&kunit_name(suite, case)));
+                !wanted.is_empty()
+            }
+        });
+        let mut plan = Self(units);
+        if let Some((_, case)) = plan.lone_case() {
+            let case = case.to_owned();
+            for unit in &mut plan.0 {
+                if let Unit::Kunit { suite, .. } = unit {
+                    suite.cases = vec![case.clone()];
+                }
+            }
+        }
+        plan
+    }
+
+    /// The test named `filter`, or else those whose names contain it.
+    pub fn select(&self, filter: &str) -> Result<Self> {
+        let mut names = self.names();
+        let exact = names.iter().any(|name| name == filter);
+        let plan = self.only(|name| {
+            if exact {
+                name == filter
+            } else {
+                name.contains(filter)
+            }
+        });
+        if plan.0.is_empty() {
+            names.sort_by_cached_key(|name| distance(filter, name));
+            names.truncate(SUGGESTIONS);
+            anyhow::bail!(
+                "no test matches `{filter}`. The nearest are:\n  {}",
+                names.join("\n  ")
+            );
+        }
+        Ok(plan)
+    }
+
+    /// The suite and case, if just one KUnit case is wanted. KUnit's filter can pick out no more.
+    fn lone_case(&self) -> Option<(&str, &str)> {
+        let mut cases = self.0.iter().flat_map(|unit| match unit {
+            Unit::Kunit { suite, wanted } => wanted.iter().map(|c| (&*suite.name, &**c)).collect(),
+            Unit::Program { .. } => Vec::new(),
+        });
+        cases.next().filter(|_| cases.next().is_none())
+    }
+
+    /// The kernel parameters that let KUnit's suites be run on request.
+    pub fn cmdline(&self, timeout: Duration) -> String {
+        if !self.0.iter().any(|unit| matches!(unit, Unit::Kunit { .. })) {
+            return "kunit.enable=0".into();
+        }
+        let glob = self
+            .lone_case()
+            .map(|(suite, case)| format!(" kunit.filter_glob={suite}.{case}"));
+        let timeout = timeout.as_secs();
+        format!(
+            "kunit.enable=1 kunit.autorun=0 kunit.timeout={timeout}{}",
+            glob.unwrap_or_default()
+        )
+    }
+}
+
+/// The edits that turn `filter` into the nearest piece of `name`, and into all of it.
+fn distance(filter: &str, name: &str) -> (usize, usize) {
+    let filter: Vec<_> = filter.to_lowercase().chars().take(200).collect();
+    let name: Vec<_> = name.chars().collect();
+    let edits = |piece: &[char]| strsim::generic_levenshtein(&filter, &piece.to_vec());
+    let pieces = name.windows(filter.len().clamp(1, name.len().max(1)));
+    (pieces.map(edits).min().unwrap_or(usize::MAX), edits(&name))
+}
