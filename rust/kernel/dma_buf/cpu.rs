@@ -23,11 +23,12 @@ use crate::{
     },
     error::to_result,
     io::IoSysMap,
-    new_mutex,
     prelude::*,
+    static_lock_class,
     sync::{
         aref::ARef,
         Arc,
+        LockClassKey,
         Mutex, //
     }, //
 };
@@ -57,6 +58,14 @@ struct Shared<T> {
     #[pin]
     mappings: Mutex<Mappings>,
     importer: T,
+}
+
+/// Returns the lock class of `Shared::mappings`.
+///
+/// Lockdep wants one name for each key, and generic code would have a copy of it in every module.
+#[inline(never)]
+fn mappings_class() -> (&'static CStr, Pin<&'static LockClassKey>) {
+    (c"CpuAttachment::mappings", static_lock_class!())
 }
 
 impl<T: Importer> Shared<T> {
@@ -150,9 +159,10 @@ impl<T: Importer> CpuAttachment<T> {
     ///
     /// Neither this nor dropping the result may happen under the reservation lock.
     pub fn new(dmabuf: ARef<DmaBuf>, dev: &Device, importer: T) -> Result<Self> {
+        let (name, key) = mappings_class();
         let shared = Arc::pin_init(
             pin_init!(Shared {
-                mappings <- new_mutex!(Mappings::default()),
+                mappings <- Mutex::new(Mappings::default(), name, key),
                 importer,
             }),
             GFP_KERNEL,
