@@ -230,12 +230,14 @@ impl<'a> Kbuild<'a> {
             let module = self.out.host.join(format!("{stem}.ko"));
             suites.extend(kunit::suites(&module, stem.rsplit('/').next())?);
         }
-        suites.retain(|suite| !suite.cases.is_empty());
+        // Upstream has suites that no option turns off. Ours are those that the series names.
+        let text = |path: &str| files::read_text(&self.src.host.join(path)).unwrap_or_default();
+        let ours: String = self.tree.paths().map(text).collect();
+        suites.retain(|suite| {
+            !suite.cases.is_empty() && (suite.name == DOCTESTS || ours.contains(&suite.name))
+        });
 
-        let has_examples = |path: &String| {
-            files::read_text(&self.src.host.join(path))
-                .is_ok_and(|text| text.contains("# Examples"))
-        };
+        let has_examples = |path: &String| text(path).contains("# Examples");
         ensure!(
             config.get("CONFIG_RUST_KERNEL_DOCTESTS") != "y"
                 || suites.iter().any(|suite| suite.name == DOCTESTS)

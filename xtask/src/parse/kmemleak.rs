@@ -10,6 +10,15 @@ pub struct Leak {
     pub text: String,
 }
 
+impl Leak {
+    /// The functions in its backtrace, innermost first.
+    pub fn functions(&self) -> impl DoubleEndedIterator<Item = &str> {
+        self.text
+            .lines()
+            .filter_map(|line| Some(line.trim().split_once("+0x")?.0))
+    }
+}
+
 pub fn parse(report: &str) -> Vec<Leak> {
     let leak = |body: &str| {
         let after = body

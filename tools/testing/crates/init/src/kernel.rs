@@ -27,7 +27,8 @@ fn write(path: &str, text: &str) -> Result<()> {
 /// The number after `label` on the first line of `path` that starts with it.
 fn number(path: &str, label: &str) -> Result<u64> {
     let file = File::open(path).with_context(|| format!("opening {path}"))?;
-    BufReader::new(file)
+    // The kernel formats no more of the file than is read.
+    BufReader::with_capacity(512, file)
         .lines()
         .map_while(Result::ok)
         .find_map(|line| line.trim().strip_prefix(label)?.trim().parse().ok())
@@ -39,13 +40,13 @@ pub fn end_step(id: u32, exit: Exit) -> Result<Done> {
     let stats = "/proc/lockdep_stats";
     let lockdep_off = Path::new(stats).exists() && number(stats, "debug_locks:")? == 0;
     let taint = number("/proc/sys/kernel/tainted", "")?;
-    let jiffies = number("/proc/timer_list", "jiffies:")?;
     // A program may have lowered the console's log level, which would hide reports and the marker.
     write("/proc/sys/kernel/printk", "7")?;
-    write(
-        "/dev/kmsg",
-        &format!("<5>{}\n", peerbuf_protocol::marker(id)),
-    )?;
+    // The host takes the jiffies for the marker's, so as little as possible comes between them.
+    let mut log = File::options().write(true).open("/dev/kmsg")?;
+    let marker = format!("<5>{}\n", peerbuf_protocol::marker(id));
+    let jiffies = number("/proc/timer_list", "jiffies:")?;
+    log.write_all(marker.as_bytes())?;
     Ok(Done {
         exit,
         jiffies,
