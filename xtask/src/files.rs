@@ -93,8 +93,10 @@ pub fn read_text(path: &Path) -> Result<String> {
         .with_context(|| format!("{} is not UTF-8 text", path.display()))
 }
 
-fn is_clutter(name: &str) -> bool {
-    ["target", ".git", ".DS_Store"].contains(&name)
+fn is_clutter(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    [".git", ".DS_Store"].contains(&&*name)
+        || name == "target" && path.with_file_name("Cargo.toml").exists()
         || name.starts_with(".#")
         || ["~", "#", ".swp", ".swo", ".orig", ".rej"]
             .iter()
@@ -110,7 +112,7 @@ pub fn list(dir: &Path) -> Result<Vec<String>> {
     let walk = WalkDir::new(dir).min_depth(1).sort_by_file_name();
     for entry in walk
         .into_iter()
-        .filter_entry(|entry| !is_clutter(&entry.file_name().to_string_lossy()))
+        .filter_entry(|entry| !is_clutter(entry.path()))
     {
         let entry = entry?;
         if !entry.file_type().is_dir() {

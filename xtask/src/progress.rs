@@ -47,7 +47,7 @@ impl Step {
             while stopped.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
                 if spinner.is_hidden() {
                     eprintln!(
-                        "  {} min {}",
+                        "  {} min so far  {}",
                         start.elapsed().as_secs() / 60,
                         latest().trim()
                     );

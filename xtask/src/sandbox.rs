@@ -2,7 +2,7 @@
 
 //! Runs commands inside the Debian root.
 
-use crate::cache;
+use crate::{cache, provision::host};
 use anyhow::Result;
 use std::{
     env,
@@ -16,6 +16,21 @@ use xshell::{Cmd, Shell};
 /// Where the cache's `build` folder is mounted. It is the same on every machine, so that moving the
 /// cache or the checkout rebuilds nothing.
 pub const BUILD: &str = "/srv";
+
+/// The namespaces of a sandbox. Root gets no user namespace, in which it would lose access to the
+/// files of other users.
+pub fn isolation() -> Vec<&'static str> {
+    let mut options = vec![
+        "--die-with-parent",
+        "--unshare-pid",
+        "--unshare-net",
+        "--unshare-ipc",
+    ];
+    if !host::is_root() {
+        options.extend(["--unshare-user", "--uid", "0", "--gid", "0"]);
+    }
+    options
+}
 
 /// The root, read-only and without a network, and what else a command gets to see.
 #[derive(Clone)]
@@ -93,14 +108,7 @@ impl Sandbox {
         self.shell
             .cmd("bwrap")
             .quiet()
-            .args([
-                "--unshare-all",
-                "--die-with-parent",
-                "--uid",
-                "0",
-                "--gid",
-                "0",
-            ])
+            .args(isolation())
             .arg("--ro-bind")
             .arg(&self.root)
             .args(["/", "--dev", "/dev", "--proc", "/proc", "--tmpfs", "/run"])

@@ -2,7 +2,7 @@
 
 //! What the harness needs from the machine that it runs on.
 
-use crate::progress;
+use crate::{progress, sandbox};
 use anyhow::{Context, Result, bail, ensure};
 use std::{
     fs,
@@ -131,10 +131,8 @@ pub fn check_sandbox() -> Result<()> {
     );
     require(&[BWRAP])?;
     let sh = Shell::new()?;
-    let probe = cmd!(
-        sh,
-        "bwrap --unshare-all --uid 0 --ro-bind / / --proc /proc true"
-    );
+    let isolation = sandbox::isolation();
+    let probe = cmd!(sh, "bwrap {isolation...} --ro-bind / / --proc /proc true");
     let probe = probe.quiet().ignore_status().output()?;
     if !probe.status.success() {
         let read = |name: &str| fs::read_to_string(format!("/proc/sys/{}", name.replace('.', "/")));
