@@ -55,11 +55,8 @@ impl Buffer {
     }
 
     /// Asserts that every byte agrees with the shadow.
-    #[track_caller]
     pub fn verify(&self) -> Outcome {
-        let found = dmabuf::cpu_access(&self.fd, || self.view.mapping.read(0..self.size()))?;
-        super::same_bytes(0, &found, &self.view.shadow.read(0..self.size()));
-        Ok(())
+        Ok(dmabuf::cpu_access(&self.fd, || self.view.verify())?)
     }
 
     fn fill(fd: OwnedFd, handle: Option<gpusim::Buffer>, size: usize) -> Outcome<Self> {
@@ -87,13 +84,6 @@ impl Registered {
 
     /// Names a range of the buffer through this region, even one that the region does not cover.
     pub fn at(&self, range: Range<usize>) -> Span {
-        let remote = self.region.remote(range.start.wrapping_sub(self.offset));
-        Span {
-            address: remote.address,
-            local_key: self.region.sge(0..0).key,
-            remote_key: remote.key,
-            range,
-            shadow: self.shadow.clone(),
-        }
+        Span::new(&self.region, self.offset, &self.shadow, range)
     }
 }

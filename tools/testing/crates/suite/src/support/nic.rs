@@ -38,6 +38,7 @@ impl Nic {
             format!("/sys/class/infiniband/{name}"),
             "create it with `rdma link add`",
         )?;
+        verbs::preload_provider("rxe");
         let context = Context::open(name)?;
         let mut gid = None;
         eventually("the device has an IPv4 address", || {

@@ -4,7 +4,7 @@
 
 use std::{fmt, ops::Range};
 
-use verbs::{Completion, CompletionQueue, Remote, Request, Sge, Status};
+use verbs::{Completion, CompletionQueue, Region, Remote, Request, Sge, Status};
 
 use super::{Outcome, PATIENCE, Pair, Stop, view::Shadow};
 
@@ -75,10 +75,22 @@ pub struct Span {
     pub address: u64,
     pub local_key: u32,
     pub remote_key: u32,
-    pub(super) shadow: Shadow,
+    shadow: Shadow,
 }
 
 impl Span {
+    /// A range of the buffer that has `shadow`, through a region that starts at `offset` in it.
+    pub fn new(region: &Region, offset: usize, shadow: &Shadow, range: Range<usize>) -> Self {
+        let remote = region.remote(range.start.wrapping_sub(offset));
+        Self {
+            range,
+            address: remote.address,
+            local_key: region.sge(0..0).key,
+            remote_key: remote.key,
+            shadow: shadow.clone(),
+        }
+    }
+
     pub fn sge(&self) -> Sge {
         Sge {
             address: self.address,
@@ -219,23 +231,27 @@ impl Transfer {
 
     /// Does to the shadows what the request does to memory.
     fn apply(&self) {
-        let verb = self.op.verb();
         let (local, remote) = (&self.local, &self.remote);
-        match verb {
+        match self.op.verb() {
             Verb::Send | Verb::Write | Verb::WriteWithImmediate => copy(local, remote),
             Verb::Read => copy(remote, local),
             Verb::AtomicWrite => remote[0].expect(&self.token.to_ne_bytes()),
             Verb::FetchAdd | Verb::Swap | Verb::FailedSwap => {
-                let old = remote[0].word();
-                let new = match verb {
-                    Verb::FetchAdd => old.wrapping_add(self.token),
-                    Verb::Swap => self.token,
-                    _ => old,
-                };
-                remote[0].expect(&new.to_ne_bytes());
-                local[0].expect(&old.to_ne_bytes());
+                local[0].expect(&self.apply_at_responder().to_ne_bytes());
             }
         }
+    }
+
+    /// Updates the remote word of a fetching atomic, and returns its old value.
+    fn apply_at_responder(&self) -> u64 {
+        let old = self.remote[0].word();
+        let new = match self.op.verb() {
+            Verb::FetchAdd => old.wrapping_add(self.token),
+            Verb::Swap => self.token,
+            _ => old,
+        };
+        self.remote[0].expect(&new.to_ne_bytes());
+        old
     }
 }
 
@@ -301,6 +317,7 @@ impl Pending {
     #[track_caller]
     pub fn fail(mut self) -> Outcome {
         assert_ne!(self.status()?, Status::SUCCESS, "{self:?}");
+        self.abandon();
         Ok(())
     }
 
@@ -318,7 +335,16 @@ impl Pending {
             Op::Remote(_) => Status::REM_ACCESS_ERR,
         };
         assert_eq!(self.status()?, expected, "{self:?}");
+        self.abandon();
         Ok(())
+    }
+
+    /// Gives up on a transfer that never reaches the buffer under test.
+    pub fn abandon(self) {
+        // The responder has done its part of an atomic by the time that the result is stored.
+        if matches!(self.transfer.op, Op::Local(Verb::FetchAdd | Verb::Swap)) {
+            self.transfer.apply_at_responder();
+        }
     }
 
     #[track_caller]

@@ -7,7 +7,7 @@ use std::{cell::RefCell, ops::Range, os::fd::AsFd, rc::Rc, sync::Arc};
 use gpusim::Pattern;
 use verbs::Mapping;
 
-use super::{Outcome, same_bytes};
+use super::{KIB, Outcome, same_bytes};
 
 /// Data that depends on its position, and differs from that of every other call.
 pub fn fresh_pattern() -> Pattern {
@@ -71,8 +71,14 @@ impl View {
     /// Asserts that every byte agrees with the shadow.
     #[track_caller]
     pub fn verify(&self) {
-        let found = self.mapping.read(0..self.mapping.size());
-        same_bytes(self.shadow.base, &found, &self.shadow.bytes.borrow());
+        // Small pieces come from the heap, where a whole copy would be faulted in page by page.
+        const PIECE: usize = 32 * KIB;
+
+        let expected = self.shadow.bytes.borrow();
+        for (start, piece) in (0..).step_by(PIECE).zip(expected.chunks(PIECE)) {
+            let found = self.mapping.read(start..start + piece.len());
+            same_bytes(self.shadow.base + start, &found, piece);
+        }
     }
 
     fn new(mapping: Mapping, base: usize) -> Self {
@@ -91,13 +97,13 @@ mod tests {
     use super::*;
 
     #[test]
-    #[should_panic(expected = "1 wrong bytes from 0xfff")]
+    #[should_panic(expected = "1 wrong bytes from 0x8fff")]
     fn a_stray_store_is_found() {
-        let view = View::host(0x1000).unwrap();
+        let view = View::host(0x9000).unwrap();
         view.scribble(5..77);
         view.verify();
         view.mapping
-            .write(0xfff, &[!view.shadow.read(0xfff..0x1000)[0]]);
+            .write(0x8fff, &[!view.shadow.read(0x8fff..0x9000)[0]]);
         view.verify();
     }
 }

@@ -2,6 +2,8 @@
 
 //! Arguments that the driver has to refuse, leaving everything as it was.
 
+use std::time::Instant;
+
 use gpusim::{Device, Placement, ioctl::*, sys::*};
 use rustix::io::Errno;
 
@@ -291,15 +293,21 @@ fn bad_pointers() -> Outcome {
 
 /// Closing the file frees all the handles.
 fn handle_limit() -> Outcome {
+    const SAMPLE: u32 = 512;
+
     let device = gpu::open(gpu::LARGE)?;
     let alloc = gpusim_alloc {
         size: PAGE as u64,
         placement: VRAM,
         ..Default::default()
     };
-    let mut handle = 0;
-    for _ in 0..GPUSIM_MAX_HANDLES {
+    let (start, mut handle) = (Instant::now(), 0);
+    for count in 1..=GPUSIM_MAX_HANDLES {
         handle = device.call(ALLOC, alloc)?.handle;
+        if count == SAMPLE && start.elapsed() * (GPUSIM_MAX_HANDLES / SAMPLE) > PATIENCE {
+            let reason = "65536 allocations take minutes here; use the fast profile or KVM";
+            return Err(Stop::Skip(reason.into()));
+        }
     }
     fails(device.call(ALLOC, alloc), Errno::MFILE);
     gpu::open(gpu::LARGE)?.call(ALLOC, alloc)?;

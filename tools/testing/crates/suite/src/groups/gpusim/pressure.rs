@@ -145,6 +145,7 @@ fn limits_without_privilege() -> Outcome {
         half.pin(Vram)?;
         fails(small.pin(Vram), Errno::NOMEM);
         fails(small.start_move(too_slow), Errno::PERM);
+        fails(small.start_move(Move::to(Vram).failing()), Errno::PERM);
         Ok(small.start_move(Move::to(Vram).after(limit))?)
     };
     thread::scope(|scope| scope.spawn(as_user).join()).map_err(|_| Stop::fail("as a user"))??;

@@ -101,10 +101,7 @@ fn read_only_fd(exporter: Exporter) -> Outcome {
 
     let view = View::adopt(Mapping::read_only(&fd, 0, SIZE)?);
     let mut region = Registered::new(register(Access::REMOTE_READ)?, 0, &view);
-    assert!(
-        region.region.change_access(Access::FULL).is_err(),
-        "the region became writable"
-    );
+    fails(region.region.change_access(Access::FULL), Errno::OPNOTSUPP);
     let pair = nic.connect()?;
     nic.run(&pair, Op::READ, region.at(3..5000))?;
     nic.run(&pair, Op::Local(Verb::Write), region.at(5..6000))?;
@@ -142,11 +139,7 @@ fn windows_flush_and_rereg(exporter: Exporter) -> Outcome {
         Access::FULL | Access::MW_BIND | Access::FLUSH_GLOBAL,
         Access::REMOTE_READ,
     ] {
-        let result = region.region.change_access(access);
-        assert!(
-            result.is_err(),
-            "the region was re-registered with {access:?}"
-        );
+        fails(region.region.change_access(access), Errno::OPNOTSUPP);
     }
     nic.run(&nic.connect()?, Op::WRITE, region.at(1..5000))?;
     buffer.verify()

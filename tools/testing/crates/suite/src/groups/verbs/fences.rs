@@ -44,6 +44,7 @@ pub fn tests(group: &mut Group) {
         revoke_during_wait,
         killed_during_wait,
     );
+    add!(group, &[Exporter::Vram] => destroy_peer_during_wait);
 }
 
 /// A region, and a connection for each op.
@@ -181,7 +182,8 @@ fn fence_deadline(exporter: Exporter) -> Outcome {
     let mut posted = bench.post_all_and_stall()?;
 
     // Meanwhile another buffer is served as usual.
-    nic.run(&other_pair, Op::WRITE, other_region.at(1..5000))?;
+    nic.post(&other_pair, Op::WRITE, other_region.at(1..5000))?
+        .finish()?;
     other.verify()?;
 
     thread::sleep((DEADLINE - Duration::from_secs(2)).saturating_sub(start.elapsed()));
@@ -221,9 +223,14 @@ fn destroy_qp_during_wait(exporter: Exporter) -> Outcome {
     handle.start_move(bench.move_away(Duration::from_secs(4))?)?;
     let posted = bench.post_all_and_stall()?;
 
-    drop(bench.pairs);
+    for (op, pair) in Op::ALL.into_iter().zip(bench.pairs) {
+        match op {
+            Op::Local(_) => drop(pair.requester),
+            Op::Remote(_) => drop(pair.responder),
+        }
+    }
     assert!(gpu::is_moving(handle)?, "destruction waited for the move");
-    drop(posted);
+    posted.into_iter().for_each(Pending::abandon);
     handle.wait()?;
     nic.run(
         &nic.connect()?,
@@ -231,6 +238,26 @@ fn destroy_qp_during_wait(exporter: Exporter) -> Outcome {
         bench.region.at(across(EXTENT, 9000)),
     )?;
     bench.buffer.verify()
+}
+
+/// A packet that waits at a responder on the same host holds a reference to the queue pair that
+/// sent it, so destroying that one can take until the deadline.
+fn destroy_peer_during_wait(exporter: Exporter) -> Outcome {
+    let (nic, buffer) = (Nic::open()?, Buffer::new(exporter, SIZE)?);
+    let (region, pair) = (buffer.register(&nic)?, nic.connect_with(FOREVER)?);
+    let _stalled = Stalled::start(buffer.gpu())?;
+    let start = Instant::now();
+    let mut write = nic.post(&pair, Op::WRITE, region.at(1..5000))?;
+    thread::sleep(Duration::from_millis(300));
+    assert!(!write.is_done()?);
+
+    drop(pair.requester);
+    assert!(
+        start.elapsed() < DEADLINE + AT_ONCE,
+        "it took {:?}",
+        start.elapsed()
+    );
+    Ok(())
 }
 
 fn revoke_during_wait(exporter: Exporter) -> Outcome {

@@ -23,14 +23,14 @@ pub fn tests(group: &mut Group) {
         closed_then_deregistered, closed_then_exit, many_descriptors, several_nics);
 }
 
-/// Whether the kernel still lists the dma-buf.
-fn is_alive(identity: Identity) -> Outcome<bool> {
+/// Whether the kernel still lists any of these dma-bufs.
+fn any_alive(identities: &[Identity]) -> Outcome<bool> {
     need(BUFINFO, "mount debugfs")?;
-    let inode = format!("{:08}", identity.inode);
     let list = fs::read_to_string(BUFINFO)?;
-    Ok(list
+    let mut inodes = list
         .lines()
-        .any(|line| line.split('\t').nth(5) == Some(&inode)))
+        .filter_map(|line| line.split('\t').nth(5)?.parse().ok());
+    Ok(inodes.any(|inode: u64| identities.iter().any(|it| it.inode == inode)))
 }
 
 fn closed_then_deregistered(exporter: Exporter) -> Outcome {
@@ -44,9 +44,9 @@ fn closed_then_deregistered(exporter: Exporter) -> Outcome {
     for op in [Op::READ, Op::WRITE, Op::READ] {
         nic.run(&pair, op, region.at(across(EXTENT, 9000)))?;
     }
-    assert!(is_alive(identity)?);
+    assert!(any_alive(&[identity])?);
     drop(region);
-    eventually("the dma-buf is freed", || Ok(!is_alive(identity)?))
+    eventually("the dma-buf is freed", || Ok(!any_alive(&[identity])?))
 }
 
 fn closed_then_exit(exporter: Exporter) -> Outcome {
@@ -57,52 +57,42 @@ fn closed_then_exit(exporter: Exporter) -> Outcome {
     drop(buffer);
 
     assert_eq!(child.channel.ask(READ)?, Some(READ));
-    assert!(is_alive(identity)?);
+    assert!(any_alive(&[identity])?);
     assert!(child.wait()?.success());
-    eventually("the dma-buf is freed", || Ok(!is_alive(identity)?))
+    eventually("the dma-buf is freed", || Ok(!any_alive(&[identity])?))
 }
 
+/// 2048 rounds of export, register, close, WRITE and deregister, with a new buffer for every 32.
 fn many_descriptors(exporter: Exporter) -> Outcome {
-    const ROUNDS: usize = 2048;
     const SIZE: usize = 4 * PAGE;
 
-    let (nic, buffer) = (Nic::open()?, Buffer::new(exporter, SIZE)?);
+    let nic = Nic::open()?;
     let pair = nic.connect()?;
     let descriptors = || -> Outcome<usize> { Ok(fs::read_dir("/proc/self/fd")?.count()) };
-    let usage = || {
-        exporter
-            .placement()
-            .map(|_| gpu::usage(buffer.gpu().device()))
-            .transpose()
-    };
-    let before = (descriptors()?, usage()?);
+    let before = descriptors()?;
 
     let mut identities = Vec::new();
-    for round in 0..ROUNDS {
-        let (fd, _) = exporter.export(SIZE)?;
-        let region = nic
-            .domain
-            .register_dmabuf(0, SIZE, IOVA, &fd, Access::FULL)?;
-        // Mapping every buffer would take most of the time, so only some are checked.
-        let view = (round % 64 == 0)
-            .then(|| View::of(&fd, 0..SIZE))
-            .transpose()?;
-        identities.push(Identity::of(&fd)?);
-        drop(fd);
-
-        let region = Registered::new(region, 0, view.as_ref().unwrap_or(&buffer.view));
-        nic.post(&pair, Op::WRITE, region.at(round..round + 100))?
-            .finish()?;
-        view.iter().for_each(View::verify);
+    for _ in 0..64 {
+        let buffer = Buffer::new(exporter, SIZE)?;
+        identities.push(Identity::of(&buffer.fd)?);
+        for round in 0..32 {
+            let fd = match exporter.placement() {
+                Some(_) => buffer.gpu().export()?,
+                None => buffer.fd.try_clone()?,
+            };
+            let region = nic
+                .domain
+                .register_dmabuf(0, SIZE, IOVA, fd, Access::FULL)?;
+            let region = Registered::new(region, 0, &buffer.view);
+            nic.post(&pair, Op::WRITE, region.at(round * 501..round * 501 + 100))?
+                .finish()?;
+        }
+        buffer.verify()?;
     }
 
-    eventually("descriptors and memory are as before", || {
-        Ok((descriptors()?, usage()?) == before)
-    })?;
-    for &identity in identities.iter().step_by(97) {
-        eventually("the dma-bufs are freed", || Ok(!is_alive(identity)?))?;
-    }
-    Ok(())
+    // The runner checks that gpusim's memory is back to what it was.
+    assert_eq!(descriptors()?, before);
+    eventually("the dma-bufs are freed", || Ok(!any_alive(&identities)?))
 }
 
 fn several_nics(exporter: Exporter) -> Outcome {
