@@ -3,6 +3,12 @@
 #include <linux/io.h>
 #include <linux/mm.h>
 #include <linux/pci-p2pdma.h>
+#include <linux/sched/signal.h>
+
+__rust_helper int rust_helper_fatal_signal_pending(struct task_struct *task)
+{
+	return fatal_signal_pending(task);
+}
 
 __rust_helper void rust_helper_vm_flags_set(struct vm_area_struct *vma,
 					    vm_flags_t flags)

@@ -12,6 +12,8 @@ use crate::prelude::*;
 pub enum Capability {
     /// `CAP_IPC_LOCK`: locking memory beyond the limits.
     IpcLock = bindings::CAP_IPC_LOCK,
+    /// `CAP_SYS_RAWIO`: reaching hardware directly.
+    SysRawIo = bindings::CAP_SYS_RAWIO,
     /// `CAP_SYS_ADMIN`: administering the system.
     SysAdmin = bindings::CAP_SYS_ADMIN,
 }

@@ -107,17 +107,6 @@ impl Fence {
         unsafe { bindings::dma_fence_wait_timeout(self.as_raw(), false, MAX_SCHEDULE_TIMEOUT) };
     }
 
-    /// Waits like [`Fence::wait`], but gives up with [`ERESTARTSYS`] when the task gets a signal.
-    #[inline]
-    pub fn wait_interruptible(&self) -> Result {
-        // SAFETY: The fence is initialised.
-        match unsafe { bindings::dma_fence_wait_timeout(self.as_raw(), true, MAX_SCHEDULE_TIMEOUT) }
-        {
-            ..0 => Err(ERESTARTSYS),
-            _ => Ok(()),
-        }
-    }
-
     /// Waits for at most `timeout`, and returns [`Fence::status`].
     pub fn wait_timeout(&self, timeout: Delta) -> Option<Result> {
         let millis = timeout.as_millis_ceil().clamp(0, i32::MAX.into()) as u32;

@@ -22,7 +22,8 @@ struct ib_umem_cpu;
  * @invalidated: the exporter invalidated a region, mapped or not. Called under
  *	the reservation lock.
  * @cancelled: returns true if the access that was given @ctx should stop waiting
- *	for a move. Polled during the wait.
+ *	for a move. Polled during the wait, by the task that waits, with no lock
+ *	held.
  */
 struct ib_umem_cpu_ops {
 	void (*faulted)(struct ib_device *device);

@@ -140,7 +140,7 @@ impl<T: Importer> Shared<T> {
 /// // A move takes the mapping away, and there is no new one until the move is over.
 /// let copy = mock.start_move()?;
 /// assert_eq!(attachment.access(100, increment), None);
-/// assert_eq!(attachment.lock().map(100), Err(EBUSY));
+/// assert_eq!(attachment.lock().map(100), Err(EAGAIN));
 ///
 /// copy.finish();
 /// attachment.lock().map(100)?;
@@ -250,7 +250,7 @@ pub struct CpuAttachmentGuard<'a, T: Importer> {
 impl<T: Importer> CpuAttachmentGuard<'_, T> {
     /// Maps an extent that holds `offset`, and returns `false` if there already was one.
     ///
-    /// Fails with [`EBUSY`] while there is a [`Locked::pending_move`], and with [`EOPNOTSUPP`]
+    /// Fails with [`EAGAIN`] while there is a [`Locked::pending_move`], and with [`EOPNOTSUPP`]
     /// unless [`DmaBuf::can_map_cpu`].
     pub fn map(&self, offset: usize) -> Result<bool> {
         self.add(offset, |attachment| {
@@ -261,7 +261,7 @@ impl<T: Importer> CpuAttachmentGuard<'_, T> {
 
     /// Pins and maps the whole buffer, until it is next invalidated. Nothing may be mapped yet.
     ///
-    /// Fails with [`EBUSY`] while there is a [`Locked::pending_move`], and with [`EINVAL`] before
+    /// Fails with [`EAGAIN`] while there is a [`Locked::pending_move`], and with [`EINVAL`] before
     /// [`CpuAttachment::begin_cpu_access`].
     pub fn map_pinned(&self) -> Result {
         if !self.owner.in_cpu_access {
@@ -286,7 +286,7 @@ impl<T: Importer> CpuAttachmentGuard<'_, T> {
 
         // This comes second because the exporter may have started a move in order to map.
         if self.pending_move()?.is_some() {
-            return Err(EBUSY);
+            return Err(EAGAIN);
         }
 
         loop {

@@ -37,8 +37,56 @@ pub const STANDARD: Machine = Machine {
     ],
 };
 
+/// gpusim, and a bus master that may use all 64 address bits.
+const GPU_AND_EDU: &str = "-object memory-backend-ram,id=vram0,size=64M \
+    -device ivshmem-plain,memdev=vram0,addr=10 \
+    -device edu,dma_mask=0xffffffffffffffff,addr=12";
+
+const P2P: Machine = Machine {
+    tests: "p2p::",
+    qemu: &[
+        "-machine q35 -cpu EPYC -smp 2 -m 3G",
+        "-device intel-iommu",
+        GPU_AND_EDU,
+        // The tests give this one to vfio-pci, which needs the port in order to reset it.
+        "-device pcie-root-port,id=port,chassis=1,addr=13",
+        "-object memory-backend-ram,id=bar,size=16M",
+        "-device ivshmem-plain,memdev=bar,bus=port",
+    ],
+    cmdline: "intel_iommu=on iommu.strict=1 vfio_iommu_type1.allow_unsafe_interrupts=1",
+    modules: &[
+        "ib_uverbs",
+        "rdma_rxe",
+        "gpusim",
+        "edu_dmabuf",
+        "vfio_pci",
+        "vfio_iommu_type1",
+    ],
+    nodes: &["/dev/gpusim0", "/dev/edu_dmabuf", "/dev/vfio/vfio"],
+};
+
+const P2P_IOMMU_OFF: Machine = Machine {
+    tests: "p2p::iommu_off::",
+    qemu: &["-machine q35 -cpu EPYC -smp 2 -m 3G", GPU_AND_EDU],
+    cmdline: "",
+    modules: &["rdma_rxe", "gpusim", "edu_dmabuf"],
+    nodes: &["/dev/gpusim0", "/dev/edu_dmabuf"],
+};
+
+const NO_PEER_PATH: Machine = Machine {
+    tests: "p2p::no_peer_path::",
+    // Beside an Intel CPU, the kernel allows no peer-to-peer DMA through q35's host bridge.
+    qemu: &[
+        "-machine q35 -cpu Nehalem,vendor=GenuineIntel -smp 2 -m 3G",
+        "-device intel-iommu",
+        GPU_AND_EDU,
+    ],
+    cmdline: STANDARD.cmdline,
+    ..P2P_IOMMU_OFF
+};
+
 /// A test runs on the machine with the longest prefix of its name.
-pub const MACHINES: &[&Machine] = &[&STANDARD];
+pub const MACHINES: &[&Machine] = &[&STANDARD, &P2P, &P2P_IOMMU_OFF, &NO_PEER_PATH];
 
 impl Machine {
     pub fn runs(&self, test: &str) -> bool {

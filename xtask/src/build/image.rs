@@ -5,7 +5,7 @@
 use super::{
     Builder,
     guest::Cargo,
-    kconfig::Profile,
+    kconfig::Flavour,
     kernel::{Kbuild, Kernel},
     rdma_core,
 };
@@ -33,9 +33,9 @@ pub struct Image {
 
 impl Image {
     /// Builds whatever is out of date. With `symbols`, the image has the files for a debugger.
-    pub fn build(checkout: &Checkout, profile: Profile, symbols: bool) -> Result<Self> {
+    pub fn build(checkout: &Checkout, flavour: impl Into<Flavour>, symbols: bool) -> Result<Self> {
         let builder = Builder::open(checkout)?;
-        let kbuild = Kbuild::new(&builder, profile)?;
+        let kbuild = Kbuild::new(&builder, flavour)?;
         // What fails quickly comes before what takes long.
         kbuild.configure()?;
         let libraries = rdma_core::build(&builder)?;

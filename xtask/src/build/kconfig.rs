@@ -32,15 +32,59 @@ impl Profile {
     }
 }
 
+/// The code that maps a dma-buf for a NIC's DMA.
+#[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
+pub enum Importer {
+    /// The series' own
+    #[default]
+    Rust,
+    /// Upstream's umem_dmabuf.c
+    C,
+}
+
+impl Importer {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Rust => "rust",
+            Self::C => "c",
+        }
+    }
+}
+
+/// Which kernel to build. The importers share a profile's output folder, and differ in `ib_core`.
+#[derive(Clone, Copy, Debug, Default, clap::Args)]
+pub struct Flavour {
+    /// The kernel's configuration
+    #[arg(long, value_enum, default_value_t)]
+    pub profile: Profile,
+    /// The dma-buf importer for devices that do DMA
+    #[arg(long, value_enum, default_value_t)]
+    pub importer: Importer,
+}
+
+impl From<Profile> for Flavour {
+    fn from(profile: Profile) -> Self {
+        Self {
+            profile,
+            ..Self::default()
+        }
+    }
+}
+
 /// Options by name, with `n` for one that is not set.
 #[derive(Default, Serialize)]
 pub struct Config(BTreeMap<String, String>);
 
 impl Config {
-    /// What a profile asks for.
-    pub fn requested(checkout: &Checkout, profile: Profile) -> Result<Self> {
-        let mut config = Self::default();
-        for name in profile.fragments() {
+    /// What a flavour asks for.
+    pub fn requested(checkout: &Checkout, flavour: Flavour) -> Result<Self> {
+        Self::from_fragments(checkout, flavour.profile.fragments(), flavour.importer)
+    }
+
+    pub fn from_fragments(checkout: &Checkout, names: &[&str], importer: Importer) -> Result<Self> {
+        let choice = importer.name().to_uppercase();
+        let mut config = Self::parse(&format!("CONFIG_INFINIBAND_DMABUF_DMA_{choice}=y"))?;
+        for name in names {
             let path = format!("tools/testing/configs/{name}.config");
             let fragment = Self::parse(&files::read_text(&checkout.join(&path))?);
             config

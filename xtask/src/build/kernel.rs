@@ -4,7 +4,7 @@
 
 use super::{
     Builder, Place,
-    kconfig::{Config, Profile},
+    kconfig::{Config, Flavour},
     kunit::{self, Suite},
     recover,
     tree::{self, Patched},
@@ -54,7 +54,7 @@ pub struct Kernel {
 /// One profile's output folder, with the source tree up to date.
 pub struct Kbuild<'a> {
     builder: &'a Builder,
-    profile: Profile,
+    name: &'static str,
     requested: Config,
     pub tree: Patched,
     pub src: Place,
@@ -62,14 +62,24 @@ pub struct Kbuild<'a> {
 }
 
 impl<'a> Kbuild<'a> {
-    pub fn new(builder: &'a Builder, profile: Profile) -> Result<Self> {
-        let requested = Config::requested(&builder.checkout, profile)?;
+    pub fn new(builder: &'a Builder, flavour: impl Into<Flavour>) -> Result<Self> {
+        let flavour = flavour.into();
+        let requested = Config::requested(&builder.checkout, flavour)?;
+        Self::with_config(builder, flavour.profile.name(), requested)
+    }
+
+    /// A kernel that is built in the folder `name`.
+    pub fn with_config(
+        builder: &'a Builder,
+        name: &'static str,
+        requested: Config,
+    ) -> Result<Self> {
         let tree = tree::sync(builder, Project::Linux)?;
-        let out = builder.place(&format!("linux/{}", profile.name()));
+        let out = builder.place(&format!("linux/{name}"));
         fs::create_dir_all(&out.host)?;
         Ok(Self {
             builder,
-            profile,
+            name,
             requested,
             tree,
             src: tree::source(builder, Project::Linux),
@@ -97,7 +107,7 @@ impl<'a> Kbuild<'a> {
             File::new(self.requested.text()).write(&self.out.host.join("requested.config"))?;
             let fragment = format!("KCONFIG_ALLCONFIG={}/requested.config", self.out.inside);
             let make = self.make().args([&fragment, "allnoconfig"]);
-            let title = format!("Configuring the {} kernel", self.profile.name());
+            let title = format!("Configuring the {} kernel", self.name);
             progress::run_logged(&title, make, &self.builder.cache.log("config")).map(drop)
         };
         cache::memo(&self.out.host.join("config.json"), &inputs, resolve)?;
@@ -134,7 +144,8 @@ impl<'a> Kbuild<'a> {
             VARIABLES,
         );
         cache::memo(&self.record(), &inputs, || {
-            self.compile()?;
+            let messages = self.compile(&[&self.doctest_filter(), "bzImage", "modules"])?;
+            eprint!("{messages}");
             files::remove(&self.installed())?;
             let install = self.make().args(["modules_install", "INSTALL_MOD_STRIP=1"]);
             let install = install.arg(format!(
@@ -164,14 +175,20 @@ impl<'a> Kbuild<'a> {
         format!("rustdoc_test_kernel_quiet=--test-args no-such-file{filters} >/dev/null")
     }
 
-    fn compile(&self) -> Result<()> {
+    /// Builds some modules and no kernel, so that what they take from it stays unresolved.
+    pub fn build_modules(&self, modules: &[&str]) -> Result<()> {
+        self.configure()?;
+        self.compile(&[&["KBUILD_MODPOST_WARN=1"], modules].concat())
+            .map(drop)
+    }
+
+    /// Runs make, and returns what it had to say.
+    fn compile(&self, arguments: &[&str]) -> Result<String> {
         let log = self.out.host.join("make.log");
         // The log of a build that was killed still has warnings that the lint must see.
         self.archive(&log)?;
-        let title = format!("Building the {} kernel", self.profile.name());
-        let make = self
-            .make()
-            .args([&self.doctest_filter(), "bzImage", "modules"]);
+        let title = format!("Building the {} kernel", self.name);
+        let make = self.make().args(arguments);
         let (success, output) =
             recover::guarded(&self.out.host, || progress::try_logged(&title, make, &log))?;
         let messages = self.messages(&output);
@@ -181,8 +198,7 @@ impl<'a> Kbuild<'a> {
                 log.display()
             );
         }
-        eprint!("{messages}");
-        self.archive(&log)
+        self.archive(&log).map(|()| messages)
     }
 
     fn archive(&self, log: &Path) -> Result<()> {

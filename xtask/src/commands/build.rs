@@ -4,16 +4,15 @@
 
 use super::SUCCESS;
 use crate::{
-    build::{Builder, image::Image, kconfig::Profile, kernel::Kbuild},
+    build::{Builder, image::Image, kconfig::Flavour, kernel::Kbuild},
     checkout::Checkout,
 };
 use anyhow::Result;
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// The kernel's configuration
-    #[arg(long, value_enum, default_value_t)]
-    profile: Profile,
+    #[command(flatten)]
+    flavour: Flavour,
     /// Only check that Kconfig keeps every option of the profile
     #[arg(long)]
     config_only: bool,
@@ -21,9 +20,9 @@ pub struct Options {
 
 pub fn main(checkout: &Checkout, options: &Options) -> Result<u8> {
     if options.config_only {
-        Kbuild::new(&Builder::open(checkout)?, options.profile)?.configure()?;
+        Kbuild::new(&Builder::open(checkout)?, options.flavour)?.configure()?;
     } else {
-        Image::build(checkout, options.profile, false)?;
+        Image::build(checkout, options.flavour, false)?;
     }
     Ok(SUCCESS)
 }

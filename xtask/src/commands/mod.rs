@@ -3,12 +3,13 @@
 //! The command line.
 
 mod build;
+mod check_drivers;
 mod patches;
 mod qemu_test;
 mod run;
 mod test;
 
-use crate::{boot::accel::Accel, build::kconfig::Profile, checkout::Checkout};
+use crate::{boot::accel::Accel, build::kconfig::Flavour, checkout::Checkout};
 use anyhow::Result;
 use clap::{Args, Parser};
 use std::{fmt, process::ExitCode, time::Duration};
@@ -33,6 +34,8 @@ enum Command {
     Test(test::Options),
     /// Bring the kernel and the guest's programs up to date, and boot nothing
     Build(build::Options),
+    /// Build the drivers of real NICs against the Rust importer
+    CheckDrivers,
     /// Check, update or edit the patches
     #[command(subcommand)]
     Patches(patches::Command),
@@ -41,9 +44,8 @@ enum Command {
 /// The options of every command that boots.
 #[derive(Args, Default)]
 struct Guest {
-    /// The kernel's configuration
-    #[arg(long, value_enum, default_value_t)]
-    profile: Profile,
+    #[command(flatten)]
+    flavour: Flavour,
     /// Emulate the CPU even where KVM works
     #[arg(long)]
     no_kvm: bool,
@@ -89,6 +91,7 @@ fn dispatch(command: Command) -> Result<u8> {
         Command::Run(options) => run::main(&checkout, &options),
         Command::Test(options) => test::main(&checkout, &options),
         Command::Build(options) => build::main(&checkout, &options),
+        Command::CheckDrivers => check_drivers::main(&checkout),
         Command::Patches(command) => patches::main(&checkout, &command),
     }
 }

@@ -4,7 +4,7 @@
 
 use super::{FAILURE, Guest, SUCCESS, Usage, say, usage};
 use crate::{
-    build::image::Image,
+    build::{image::Image, kconfig::Importer},
     checkout::Checkout,
     report::{Outcome, Results, Tally, junit, text},
     suite::{self, plan::Plan},
@@ -33,6 +33,21 @@ pub struct Options {
     junit: Option<PathBuf>,
     #[command(flatten)]
     guest: Guest,
+    /// If there are any, only the tests whose names start with one of these.
+    #[arg(skip)]
+    prefixes: &'static [&'static str],
+}
+
+impl Options {
+    /// The tests that reach the DMA importer, with upstream's in place of ours.
+    pub fn on_c_importer() -> Self {
+        let mut options = Self {
+            prefixes: &["kunit::ib_umem_dmabuf::", "p2p::"],
+            ..Self::default()
+        };
+        options.guest.flavour.importer = Importer::C;
+        options
+    }
 }
 
 pub fn main(checkout: &Checkout, options: &Options) -> Result<u8> {
@@ -53,10 +68,7 @@ pub fn main(checkout: &Checkout, options: &Options) -> Result<u8> {
             // The files of an earlier run must not pass for this one's.
             let mut outcome = Outcome::pass(BUILD);
             outcome.fail(&format!("{error:#}"));
-            write(
-                &Results::new(options.guest.profile.name(), vec![outcome]),
-                options,
-            )?;
+            write(&Results::new(options.guest.flavour, vec![outcome]), options)?;
             return Err(error);
         }
     };
@@ -67,9 +79,13 @@ pub fn main(checkout: &Checkout, options: &Options) -> Result<u8> {
 }
 
 fn prepare(checkout: &Checkout, options: &Options) -> Result<(Image, Plan)> {
-    let image = Image::build(checkout, options.guest.profile, false)?;
+    let image = Image::build(checkout, options.guest.flavour, false)?;
     let filter = options.filter.as_deref().unwrap_or_default();
-    let plan = Plan::everything(&image)?.select(filter).map_err(usage)?;
+    let plan = Plan::everything(&image)?.only(|name| {
+        let prefixes = options.prefixes;
+        prefixes.is_empty() || prefixes.iter().any(|prefix| name.starts_with(prefix))
+    });
+    let plan = plan.select(filter).map_err(usage)?;
     Ok((image, plan))
 }
 
@@ -77,10 +93,11 @@ fn prepare(checkout: &Checkout, options: &Options) -> Result<(Image, Plan)> {
 pub fn run(checkout: &Checkout, options: &Options) -> Result<Results> {
     let (image, plan) = prepare(checkout, options)?;
     let mut accel = options.guest.accel();
-    let (release, profile) = (&image.kernel.release, options.guest.profile.name());
+    let (release, flavour) = (&image.kernel.release, options.guest.flavour);
+    let (profile, importer) = (flavour.profile.name(), flavour.importer.name());
     let count = plan.names().len();
     eprintln!(
-        "Running {count} test(s) on Linux {release} ({profile}) under {}",
+        "Running {count} test(s) on Linux {release} ({profile}, {importer} importer) under {}",
         accel.name()
     );
     let observe = &mut |outcome: &Outcome| say(text::line(outcome));
@@ -91,7 +108,7 @@ pub fn run(checkout: &Checkout, options: &Options) -> Result<Results> {
         text::failures(&tests)
     ));
 
-    let mut results = Results::new(profile, tests);
+    let mut results = Results::new(flavour, tests);
     results.accelerator = Some(accel.name());
     results.kernel = Some(release.clone());
     results.console_log = Some(log);

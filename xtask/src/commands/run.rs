@@ -94,7 +94,7 @@ pub fn main(checkout: &Checkout, options: &Options) -> Result<u8> {
         timeout_secs: options.guest.timeout,
     };
 
-    let image = Image::build(checkout, options.guest.profile, options.gdb.is_some())?;
+    let image = Image::build(checkout, options.guest.flavour, options.gdb.is_some())?;
     let launch = Launch {
         image: &image,
         machine: &STANDARD,

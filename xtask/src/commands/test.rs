@@ -109,11 +109,17 @@ pub fn main(checkout: &Checkout, options: &Options) -> Result<u8> {
         score.tests("harness tests", |t| {
             tools::unit_tests(t, host(&[TEST, &booting]), log)
         });
-        score.tests("qemu-test", |_| {
-            Ok(Tally::of(
-                &qemu_test::run(checkout, &qemu_test::Options::default())?.tests,
-            ))
-        });
+        for (name, options) in [
+            (
+                "qemu-test --importer c",
+                qemu_test::Options::on_c_importer(),
+            ),
+            ("qemu-test", qemu_test::Options::default()),
+        ] {
+            score.tests(name, |_| {
+                Ok(Tally::of(&qemu_test::run(checkout, &options)?.tests))
+            });
+        }
     }
 
     if !score.failed.is_empty() {

@@ -48,7 +48,7 @@ mod tests {
         let mut outcome = Outcome::pass(text);
         outcome.fail_with_report(text, text);
         outcome.output = format!("\0\u{ffff}{text}");
-        let xml = render(&Results::new("debug", vec![outcome])).unwrap();
+        let xml = render(&Results::new(Default::default(), vec![outcome])).unwrap();
         let document = roxmltree::Document::parse(&xml).unwrap();
         let node = |tag| {
             document

@@ -5,6 +5,7 @@
 pub mod junit;
 pub mod text;
 
+use crate::build::kconfig::Flavour;
 use serde::Serialize;
 use std::{fmt, ops::AddAssign};
 
@@ -83,6 +84,7 @@ impl Outcome {
 pub struct Results {
     version: u32,
     pub profile: &'static str,
+    importer: &'static str,
     /// These three are absent if the build failed.
     pub accelerator: Option<&'static str>,
     pub kernel: Option<String>,
@@ -91,10 +93,11 @@ pub struct Results {
 }
 
 impl Results {
-    pub fn new(profile: &'static str, tests: Vec<Outcome>) -> Self {
+    pub fn new(flavour: Flavour, tests: Vec<Outcome>) -> Self {
         Self {
             version: 1,
-            profile,
+            profile: flavour.profile.name(),
+            importer: flavour.importer.name(),
             accelerator: None,
             kernel: None,
             console_log: None,

@@ -172,7 +172,7 @@ impl Buffer {
             size: self.size() as u64,
             vram_offset: vram_offset as u64,
             moves: state.moves,
-            state: flag(state.running_move().is_some(), uapi::GPUSIM_STATE_MOVING)
+            state: flag(state.is_moving(), uapi::GPUSIM_STATE_MOVING)
                 | flag(state.place().is_none(), uapi::GPUSIM_STATE_REVOKED)
                 | flag(state.is_lost(), uapi::GPUSIM_STATE_LOST),
             pins: state.pins,

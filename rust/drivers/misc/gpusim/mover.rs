@@ -78,6 +78,8 @@ struct Progress {
 #[pin_data]
 pub(crate) struct Move {
     pub(crate) fence: ARef<Fence>,
+    /// The delay counts from here, so that the delays of moves that queue up do not add up.
+    start: Instant<Monotonic>,
     #[pin]
     work: Work<Self>,
     #[pin]
@@ -108,6 +110,7 @@ impl Move {
         Arc::pin_init(
             pin_init!(Self {
                 fence,
+                start: Instant::now(),
                 work <- new_work!("gpusim::Move"),
                 progress <- new_mutex!(progress),
                 changed <- new_condvar!(),
@@ -142,10 +145,9 @@ impl Move {
     }
 
     fn dawdle(&self, delay: Delta) {
-        let start = Instant::<Monotonic>::now();
         let mut progress = self.progress.lock();
         loop {
-            let left = (delay - start.elapsed()).as_millis_ceil();
+            let left = (delay - self.start.elapsed()).as_millis_ceil();
             if progress.hurried || left <= 0 {
                 return;
             }

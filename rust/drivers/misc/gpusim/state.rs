@@ -83,6 +83,11 @@ impl State {
         self.place().is_some_and(|its| its.placement() == placement)
     }
 
+    pub(crate) fn is_moving(&self) -> bool {
+        let last = self.last_move.as_ref();
+        last.is_some_and(|last| last.fence.status().is_none())
+    }
+
     pub(crate) fn is_lost(&self) -> bool {
         let status = self.last_move.as_ref().and_then(|last| last.fence.status());
         matches!(status, Some(Err(_)))

@@ -17,11 +17,15 @@ use crate::{
     },
     page::PAGE_SIZE,
     prelude::*,
-    sync::Arc, //
+    sync::Arc,
+    time::Delta, //
 };
 
 /// The most bytes that one fault maps.
 const FAULT_AROUND: usize = 16 * PAGE_SIZE;
+
+/// The longest that one fault waits for a move, with its area locked.
+const RETRY: Delta = Delta::from_millis(20);
 
 const NOPAGE: bindings::vm_fault_t = bindings::vm_fault_reason_VM_FAULT_NOPAGE;
 
@@ -88,8 +92,12 @@ impl<T: Exporter> Private<T> {
         let mut guard = self.backing.lock();
         if let Some(fence) = guard.resv().pending_move()? {
             drop(guard);
-            // The access will fault again.
-            return fence.wait_interruptible().map(|()| NOPAGE);
+            // The access will fault again. One from the kernel does so without a look at signals.
+            fence.wait_timeout(RETRY);
+            let task = current!().as_ptr();
+            // SAFETY: The current task is valid.
+            let killed = unsafe { bindings::fatal_signal_pending(task) } != 0;
+            return if killed { Err(EFAULT) } else { Ok(NOPAGE) };
         }
 
         let inner = guard.inner();

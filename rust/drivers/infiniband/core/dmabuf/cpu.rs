@@ -252,8 +252,8 @@ fn map_when_still<'a, D: Driver>(
                     state.map();
                     return Ok(guard);
                 }
-                // The exporter may have started a move in order to map.
-                Err(EBUSY) => pending = Some(guard.pending_move()?.ok_or(EBUSY)?),
+                // The exporter started a move in order to map. It may be over already.
+                Err(EAGAIN) => pending = guard.pending_move()?,
                 Err(error) => return Err(error),
             }
         }

@@ -6,6 +6,7 @@
 
 #include <linux/export.h>
 #include <linux/module.h>
+#include <rdma/ib_umem.h>
 #include <rdma/ib_umem_cpu.h>
 
 MODULE_IMPORT_NS("DMA_BUF");
@@ -16,3 +17,16 @@ EXPORT_SYMBOL_GPL(ib_umem_cpu_write);
 EXPORT_SYMBOL_GPL(ib_umem_cpu_do_atomic);
 EXPORT_SYMBOL_GPL(ib_umem_cpu_revoke);
 EXPORT_SYMBOL_GPL(ib_umem_cpu_release);
+
+#ifdef CONFIG_INFINIBAND_DMABUF_DMA_RUST
+EXPORT_SYMBOL(ib_umem_dmabuf_get);
+EXPORT_SYMBOL(ib_umem_dmabuf_get_pinned);
+EXPORT_SYMBOL(ib_umem_dmabuf_get_pinned_with_dma_device);
+EXPORT_SYMBOL(ib_umem_dmabuf_get_pinned_revocable_and_lock);
+EXPORT_SYMBOL(ib_umem_dmabuf_set_revoke_locked);
+EXPORT_SYMBOL(ib_umem_dmabuf_map_pages);
+EXPORT_SYMBOL(ib_umem_dmabuf_unmap_pages);
+EXPORT_SYMBOL(ib_umem_dmabuf_revoke);
+EXPORT_SYMBOL(ib_umem_dmabuf_revoke_lock);
+EXPORT_SYMBOL(ib_umem_dmabuf_revoke_unlock);
+#endif

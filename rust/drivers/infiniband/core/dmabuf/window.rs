@@ -26,6 +26,11 @@ impl Window {
         })
     }
 
+    #[cfg(CONFIG_INFINIBAND_DMABUF_DMA_RUST)]
+    pub(crate) fn range(self) -> Range<usize> {
+        self.start..self.end
+    }
+
     /// Returns where in the buffer `len` bytes at `offset` of the window are.
     #[inline]
     pub(crate) fn locate(self, offset: u64, len: usize) -> Result<Range<usize>> {

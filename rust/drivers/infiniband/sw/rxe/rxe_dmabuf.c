@@ -5,6 +5,9 @@
 
 #include "rxe.h"
 
+/* How many packets may queue up for a task that waits for a move. */
+#define RXE_DMABUF_MAX_BACKLOG	4096
+
 static void rxe_dmabuf_faulted(struct ib_device *ibdev)
 {
 	rxe_counter_inc(to_rdev(ibdev), RXE_CNT_DMABUF_FAULTS);
@@ -15,14 +18,45 @@ static void rxe_dmabuf_invalidated(struct ib_device *ibdev)
 	rxe_counter_inc(to_rdev(ibdev), RXE_CNT_DMABUF_INVALIDATIONS);
 }
 
-static bool rxe_dmabuf_cancelled(void *ctx)
+static bool rxe_qp_is_stopping(struct rxe_qp *qp)
 {
-	struct rxe_qp *qp = ctx;
-
 	guard(spinlock_irqsave)(&qp->state_lock);
 
 	return !qp->valid || qp_state(qp) == IB_QPS_ERR ||
 	       qp_state(qp) == IB_QPS_RESET;
+}
+
+/*
+ * Nothing slows a UD sender or the reply to a READ down, so drop what a NIC
+ * would have no room for. A packet from this host also holds a reference to the
+ * qp that sent it, which must not have to wait for us in order to be destroyed.
+ *
+ * The current task is the only one that takes packets off its queue.
+ */
+static void rxe_shed_backlog(struct rxe_qp *qp)
+{
+	bool responder = current_work() == &qp->recv_task.work;
+	struct sk_buff_head *queue = responder ? &qp->req_pkts : &qp->resp_pkts;
+	struct sk_buff *skb = NULL;
+	unsigned int i;
+
+	for (i = skb_queue_len_lockless(queue); i > RXE_DMABUF_MAX_BACKLOG; i--) {
+		kfree_skb(skb_dequeue_tail(queue));
+		rxe_put(qp);
+		ib_device_put(qp->ibqp.device);
+	}
+
+	while (i--) {
+		scoped_guard(spinlock_irqsave, &queue->lock)
+			skb = skb ? skb_peek_next(skb, queue) : skb_peek(queue);
+		skb_orphan(skb);
+	}
+}
+
+static bool rxe_dmabuf_cancelled(void *qp)
+{
+	rxe_shed_backlog(qp);
+	return rxe_qp_is_stopping(qp);
 }
 
 static const struct ib_umem_cpu_ops rxe_dmabuf_ops = {
@@ -63,6 +97,8 @@ int rxe_dmabuf_mr_copy(struct rxe_qp *qp, struct rxe_mr *mr, u64 iova,
 		err = ib_umem_cpu_write(mr->dmabuf, offset, addr, length, qp);
 	else
 		err = ib_umem_cpu_read(mr->dmabuf, offset, addr, length, qp);
+	if (err && rxe_qp_is_stopping(qp))
+		return -ECANCELED;
 	if (err) {
 		rxe_dbg_mr(mr, "dma-buf access failed, err = %d\n", err);
 		/* The callers make a protection error of this one. */
@@ -98,6 +134,8 @@ enum resp_states rxe_dmabuf_atomic_op(struct rxe_qp *qp, struct rxe_mr *mr,
 
 	err = ib_umem_cpu_do_atomic(mr->dmabuf, iova - mr->ibmr.iova, &atomic,
 				    qp);
+	if (err && rxe_qp_is_stopping(qp))
+		return RESPST_CLEANUP;
 	if (err) {
 		rxe_dbg_mr(mr, "dma-buf atomic failed, err = %d\n", err);
 		return RESPST_ERR_RKEY_VIOLATION;

@@ -56,6 +56,12 @@ pub fn end_step(id: u32, exit: Exit) -> Result<Done> {
 }
 
 pub fn run_kunit(suite: &str) -> Result<()> {
+    // A case may fail its own allocations. This lets it, and fails nobody else's.
+    let failslab = "/sys/kernel/debug/failslab";
+    if Path::new(failslab).exists() {
+        write(&format!("{failslab}/ignore-gfp-wait"), "N")?;
+        write(&format!("{failslab}/verbose"), "0")?;
+    }
     write(&format!("/sys/kernel/debug/kunit/{suite}/run"), "1")
 }
 

@@ -7,7 +7,10 @@ use super::{
     Driver,
     Region, //
 };
-use core::ops::Range;
+use core::{
+    mem::MaybeUninit,
+    ops::Range, //
+};
 use kernel::{
     io::{
         io_project,
@@ -62,9 +65,14 @@ impl<D: Driver> Region<D> {
     }
 
     /// Fills `dst` from `offset` of the region.
-    pub(crate) fn read(&self, offset: u64, dst: &mut [u8], cancelled: Cancelled<'_>) -> Result {
+    pub(crate) fn read(
+        &self,
+        offset: u64,
+        dst: &mut [MaybeUninit<u8>],
+        cancelled: Cancelled<'_>,
+    ) -> Result {
         self.for_each_piece(offset, dst.len(), cancelled, |piece, range| {
-            piece.copy_to_slice(&mut dst[range]);
+            piece.copy_to_uninit(&mut dst[range]);
         })
     }
 

@@ -89,7 +89,10 @@ unsafe extern "C" fn ib_umem_cpu_get(
     ops: *const bindings::ib_umem_cpu_ops,
 ) -> *mut bindings::ib_umem_cpu {
     // SAFETY: Both are valid. A software device has no `dma_device`, so it attaches as itself.
-    let (dev, ops) = unsafe { (Device::from_raw(bindings::ib_device_dev(device)), *ops) };
+    let (dev, ops) = unsafe {
+        let dev = &raw mut (*device).__bindgen_anon_1.dev;
+        (Device::from_raw(dev.cast()), *ops)
+    };
 
     // Libraries probe for support with a bad descriptor and no length, and look for `EBADF`.
     DmaBuf::get(fd)
@@ -115,7 +118,7 @@ unsafe extern "C" fn ib_umem_cpu_read(
 ) -> c_int {
     // SAFETY: The caller guarantees it.
     let (region, cancelled) = unsafe { borrow(umem, ctx) };
-    // SAFETY: The caller guarantees it. The bytes are only written, whatever C left in them.
+    // SAFETY: The caller guarantees it.
     let dst = unsafe { slice::from_raw_parts_mut(dst.cast(), len) };
     from_result(|| region.read(offset, dst, &cancelled).map(|()| 0))
 }

@@ -6,7 +6,10 @@ use super::{
     access::AtomicOp,
     *, //
 };
-use core::cell::Cell;
+use core::{
+    cell::Cell,
+    mem::MaybeUninit, //
+};
 use kernel::{
     dma_buf::{
         export::{
@@ -84,9 +87,18 @@ fn is(region: &TestRegion, state: State) -> bool {
 }
 
 fn read<const N: usize>(region: &TestRegion, offset: usize) -> Result<[u8; N]> {
-    let mut bytes = [0xff; N];
-    region.read(offset as u64, &mut bytes, NEVER)?;
-    Ok(bytes)
+    read_unless(region, offset, NEVER)
+}
+
+fn read_unless<const N: usize>(
+    region: &TestRegion,
+    offset: usize,
+    cancelled: Cancelled<'_>,
+) -> Result<[u8; N]> {
+    let mut bytes = [MaybeUninit::new(0xff); N];
+    region.read(offset as u64, &mut bytes, cancelled)?;
+    // SAFETY: The bytes started out initialised, and a read only stores bytes that are.
+    Ok(bytes.map(|byte| unsafe { byte.assume_init() }))
 }
 
 fn peek<const N: usize>(memory: &Memory, at: usize) -> Result<[u8; N]> {
@@ -157,9 +169,7 @@ mod suite {
             }
             false
         };
-        let mut bytes = [0; 4];
-        region.read(0, &mut bytes, &finish_later)?;
-        assert_eq!(&bytes, b"data");
+        assert_eq!(read_unless(&region, 0, &finish_later), Ok(*b"data"));
         Ok(())
     }
 
@@ -205,9 +215,7 @@ mod suite {
             next.map(|next| finisher.set(Some(next))).is_err()
         };
 
-        let mut bytes = [0; 4];
-        region.read(0, &mut bytes, &keep_moving)?;
-        assert_eq!(&bytes, b"data");
+        assert_eq!(read_unless(&region, 0, &keep_moving), Ok(*b"data"));
         Ok(())
     }
 

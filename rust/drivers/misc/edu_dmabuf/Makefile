@@ -1,0 +1,2 @@
+# SPDX-License-Identifier: GPL-2.0
+obj-$(CONFIG_EDU_DMABUF) += edu_dmabuf.o

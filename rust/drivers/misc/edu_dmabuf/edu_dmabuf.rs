@@ -1,0 +1,126 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! QEMU's `edu` device as a bus master that imports dma-bufs, as an RDMA NIC does.
+//!
+//! `include/uapi/misc/edu_dmabuf.h` documents the interface.
+//!
+//! The lock order is [`DEVICE`], the reservation lock, then `Activity::transfer`. An invalidation
+//! waits for the fence of a transfer, so a transfer takes no lock once that fence is published.
+
+mod engine;
+mod file;
+mod umem;
+
+use engine::Engine;
+use kernel::{
+    device::Core,
+    driver::Registration,
+    miscdevice::{
+        MiscDeviceOptions,
+        MiscDeviceRegistration, //
+    },
+    pci,
+    prelude::*,
+    sync::global_lock,
+    InPlaceModule, //
+};
+
+module! {
+    type: Module,
+    name: "edu_dmabuf",
+    description: "dma-buf DMA tests with QEMU's edu device",
+    license: "GPL",
+    imports_ns: ["DMA_BUF"],
+}
+
+/// The device, for as long as it is bound.
+struct Device {
+    // Dropped first, because its mapping belongs to the engine's device.
+    region: Option<umem::Region>,
+    engine: Engine,
+}
+
+global_lock! {
+    /// The one device that the driver takes.
+    // SAFETY: The module initialises it before anything else.
+    unsafe(uninit) static DEVICE: Mutex<Option<Device>> = None;
+}
+
+/// Empties [`DEVICE`] when it is dropped.
+struct Occupant;
+
+impl Drop for Occupant {
+    fn drop(&mut self) {
+        *DEVICE.lock() = None;
+    }
+}
+
+#[pin_data]
+struct Binding {
+    #[pin]
+    node: MiscDeviceRegistration<file::Client>,
+    occupant: Occupant,
+}
+
+struct Driver;
+
+kernel::pci_device_table!(
+    PCI_TABLE,
+    <Driver as pci::Driver>::IdInfo,
+    [(pci::DeviceId::from_id(pci::Vendor::QEMU, 0x11e8), ())]
+);
+
+impl pci::Driver for Driver {
+    type IdInfo = ();
+    type Data<'bound> = Binding;
+
+    const ID_TABLE: pci::IdTable<()> = &PCI_TABLE;
+
+    fn probe<'bound>(
+        pdev: &'bound pci::Device<Core<'_>>,
+        _info: Option<&'bound ()>,
+    ) -> impl PinInit<Binding, Error> + 'bound {
+        pin_init::pin_init_scope(move || {
+            let mut device = DEVICE.lock();
+            if device.is_some() {
+                return Err(EBUSY);
+            }
+            *device = Some(Device {
+                region: None,
+                engine: Engine::new(pdev)?,
+            });
+            drop(device);
+            let occupant = Occupant;
+
+            Ok(try_pin_init!(Binding {
+                node <- MiscDeviceRegistration::register_with_parent(
+                    MiscDeviceOptions { name: c"edu_dmabuf" },
+                    Some(pdev.as_ref()),
+                ),
+                occupant,
+            }))
+        })
+    }
+
+    fn unbind<'bound>(_pdev: &'bound pci::Device<Core<'_>>, _this: Pin<&Binding>) {
+        // The region must be unmapped while the device still has its DMA domain.
+        *DEVICE.lock() = None;
+    }
+}
+
+#[pin_data]
+struct Module {
+    #[pin]
+    driver: Registration<pci::Adapter<Driver>>,
+}
+
+impl InPlaceModule for Module {
+    fn init(module: &'static ThisModule) -> impl PinInit<Self, Error> {
+        // SAFETY: This runs once, before the driver that uses the lock is registered.
+        unsafe { DEVICE.init() };
+
+        try_pin_init!(Self {
+            driver <- Registration::new(c"edu_dmabuf", module),
+        })
+    }
+}

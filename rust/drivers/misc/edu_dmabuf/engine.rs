@@ -1,0 +1,133 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The DMA engine of `edu`.
+//!
+//! It copies between the bus and 4 KiB of memory of its own, which the CPU cannot reach. A copy
+//! takes 100 ms, reports no errors and cannot be stopped.
+
+use kernel::{
+    device::{
+        self,
+        Core, //
+    },
+    dma::{
+        Coherent,
+        Device as _,
+        DmaAddress,
+        DmaMask, //
+    },
+    io::{
+        io_project,
+        poll::read_poll_timeout,
+        Io, //
+    },
+    pci,
+    prelude::*,
+    sync::aref::ARef,
+    time::Delta,
+    uapi, //
+};
+
+const SOURCE: usize = 0x80;
+const DESTINATION: usize = 0x88;
+const COUNT: usize = 0x90;
+const COMMAND: usize = 0x98;
+const REGISTERS: usize = 0xa0;
+
+const RUNNING: u64 = 1 << 0;
+const TO_BUS: u64 = 1 << 1;
+
+/// Where the engine sees its own memory.
+const MEMORY: u64 = 0x4_0000;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Direction {
+    FromBus,
+    ToBus,
+}
+
+pub(crate) struct Engine {
+    pub(crate) dev: ARef<device::Device>,
+    registers: pci::DevresBar<REGISTERS>,
+    /// The CPU's way into and out of the engine's memory.
+    staging: Coherent<[u8]>,
+}
+
+impl Engine {
+    pub(crate) fn new(pdev: &pci::Device<Core<'_>>) -> Result<Self> {
+        pdev.enable_device_mem()?;
+        pdev.set_master();
+        // SAFETY: Nothing allocates or maps DMA memory for the device yet.
+        unsafe {
+            pdev.dma_set_mask_and_coherent(DmaMask::new::<64>())?;
+            pdev.dma_set_max_seg_size(u32::MAX);
+        }
+
+        let size = uapi::EDU_DMABUF_MAX_SIZE as usize;
+        let dev: &device::Device<_> = pdev.as_ref();
+        Ok(Self {
+            dev: dev.into(),
+            registers: pdev
+                .iomap_region_sized::<REGISTERS>(0, c"edu_dmabuf")?
+                .into_devres()?,
+            staging: Coherent::zeroed_slice(dev, size, GFP_KERNEL)?,
+        })
+    }
+
+    /// Copies `len` bytes between `address` on the bus and `at` in the engine's memory.
+    ///
+    /// This neither allocates nor takes a lock.
+    pub(crate) fn copy(
+        &self,
+        way: Direction,
+        address: DmaAddress,
+        at: usize,
+        len: usize,
+    ) -> Result {
+        let memory = MEMORY + at as u64;
+        let (source, destination, command) = match way {
+            Direction::FromBus => (address, memory, RUNNING),
+            Direction::ToBus => (memory, address, RUNNING | TO_BUS),
+        };
+
+        self.wait()?;
+        self.registers
+            .try_access_with(|registers| {
+                registers.try_write64(source, SOURCE)?;
+                registers.try_write64(destination, DESTINATION)?;
+                registers.try_write64(len as u64, COUNT)?;
+                registers.try_write64(command, COMMAND)
+            })
+            .ok_or(ENODEV)??;
+        self.wait()
+    }
+
+    fn wait(&self) -> Result {
+        let command = || {
+            let read = self
+                .registers
+                .try_access_with(|all| all.try_read64(COMMAND));
+            read.ok_or(ENODEV)?
+        };
+        let (interval, limit) = (Delta::from_millis(5), Delta::from_secs(10));
+        read_poll_timeout(command, |value| value & RUNNING == 0, interval, limit).map(drop)
+    }
+
+    /// Puts `bytes` at the start of the engine's memory.
+    pub(crate) fn load(&self, bytes: &[u8]) -> Result {
+        io_project!(&self.staging, [try: ..bytes.len()]).copy_from_slice(bytes);
+        self.copy(
+            Direction::FromBus,
+            self.staging.dma_address(),
+            0,
+            bytes.len(),
+        )
+    }
+
+    /// Fills `bytes` from the start of the engine's memory.
+    pub(crate) fn unload(&self, bytes: &mut [u8]) -> Result {
+        self.copy(Direction::ToBus, self.staging.dma_address(), 0, bytes.len())?;
+        io_project!(&self.staging, [try: ..bytes.len()]).copy_to_slice(bytes);
+        Ok(())
+    }
+}

@@ -1,0 +1,179 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The open device, and its ioctls.
+//!
+//! C header: [`include/uapi/misc/edu_dmabuf.h`](srctree/include/uapi/misc/edu_dmabuf.h)
+
+use crate::{
+    engine::Direction,
+    umem::{
+        Activity,
+        Mode,
+        Piece,
+        Region, //
+    },
+    Device,
+    DEVICE, //
+};
+use kernel::{
+    capability::{
+        capable,
+        Capability, //
+    },
+    fs::File,
+    miscdevice::{
+        MiscDevice,
+        MiscDeviceRegistration, //
+    },
+    prelude::*,
+    sync::{
+        atomic::{
+            AtomicFlag,
+            Full,
+            Relaxed, //
+        },
+        Arc, //
+    },
+    time::{
+        delay::fsleep,
+        Delta, //
+    },
+    transmute::{
+        AsBytes,
+        FromBytes, //
+    },
+    uaccess::UserSlice,
+    uapi, //
+};
+
+static OPEN: AtomicFlag = AtomicFlag::new(false);
+
+#[repr(transparent)]
+struct Import(uapi::edu_dmabuf_import);
+
+#[repr(transparent)]
+struct Transfer(uapi::edu_dmabuf_transfer);
+
+// SAFETY: The structure consists of integers.
+unsafe impl FromBytes for Import {}
+// SAFETY: The structure consists of integers.
+unsafe impl FromBytes for Transfer {}
+// SAFETY: The structure consists of integers, and has no padding.
+unsafe impl AsBytes for Transfer {}
+
+pub(crate) struct Client(Arc<Activity>);
+
+impl Client {
+    fn import(&self, user: UserPtr) -> Result {
+        let Import(arg) = UserSlice::new(user, size_of::<Import>()).reader().read()?;
+        let mode = match arg.mode {
+            uapi::EDU_DMABUF_MODE_DYNAMIC => Mode::Dynamic,
+            uapi::EDU_DMABUF_MODE_PINNED => Mode::Pinned,
+            uapi::EDU_DMABUF_MODE_REVOCABLE => Mode::Revocable,
+            _ => return Err(EINVAL),
+        };
+        let range = (arg.fd, arg.offset.try_into()?, arg.size.try_into()?);
+
+        let mut device = DEVICE.lock();
+        let Device { region, engine } = device.as_mut().ok_or(ENODEV)?;
+        if region.is_some() {
+            return Err(EBUSY);
+        }
+        *region = Some(Region::new(&engine.dev, range, mode, self.0.clone())?);
+        Ok(())
+    }
+
+    fn status(&self, user: UserPtr) -> Result {
+        let status: [u32; 2] = [
+            self.0.invalidations.load(Relaxed),
+            self.0.in_flight().is_some().into(),
+        ];
+        let size = size_of::<uapi::edu_dmabuf_status>();
+        UserSlice::new(user, size).writer().write(&status)
+    }
+}
+
+/// Does the DMA that `arg` asks for, to or from `bytes`, and returns the address that it used.
+fn run(arg: &uapi::edu_dmabuf_transfer, way: Direction, bytes: &mut [u8]) -> Result<u64> {
+    let mut device = DEVICE.lock();
+    let Device { region, engine } = device.as_mut().ok_or(ENODEV)?;
+
+    // Even before a read, so that DMA which goes nowhere cannot return an earlier transfer's data.
+    engine.load(bytes)?;
+
+    let dma = |pieces: &[Piece]| {
+        fsleep(Delta::from_millis(arg.delay_ms.into()));
+        pieces.iter().try_for_each(|piece| {
+            engine.copy(way, piece.address, piece.bytes.start, piece.bytes.len())
+        })
+    };
+    let address = if arg.flags & uapi::EDU_DMABUF_RAW != 0 {
+        let (address, bytes) = (arg.address, 0..bytes.len());
+        dma(&[Piece { address, bytes }]).map(|()| address)?
+    } else {
+        let region = region.as_mut().ok_or(ENXIO)?;
+        region.transfer(arg.offset.try_into()?, bytes.len(), dma)?
+    };
+
+    if way == Direction::FromBus {
+        engine.unload(bytes)?;
+    }
+    Ok(address)
+}
+
+fn transfer(user: UserPtr) -> Result {
+    let (mut reader, mut writer) = UserSlice::new(user, size_of::<Transfer>()).reader_writer();
+    let Transfer(mut arg) = reader.read()?;
+    if arg.flags & !(uapi::EDU_DMABUF_WRITE | uapi::EDU_DMABUF_RAW) != 0
+        || !(1..=uapi::EDU_DMABUF_MAX_SIZE).contains(&arg.size)
+        || arg.delay_ms > uapi::EDU_DMABUF_MAX_DELAY_MS
+        || arg.reserved != 0
+    {
+        return Err(EINVAL);
+    }
+
+    let mut bytes = KVec::zeroed(arg.size as usize, GFP_KERNEL)?;
+    let data = UserSlice::new(UserPtr::from_addr(arg.data.try_into()?), bytes.len());
+    if arg.flags & uapi::EDU_DMABUF_WRITE != 0 {
+        data.reader().read_slice(&mut bytes)?;
+        arg.address = run(&arg, Direction::ToBus, &mut bytes)?;
+    } else {
+        arg.address = run(&arg, Direction::FromBus, &mut bytes)?;
+        data.writer().write_slice(&bytes)?;
+    }
+    writer.write(&Transfer(arg))
+}
+
+#[vtable]
+impl MiscDevice for Client {
+    type Ptr = KBox<Self>;
+
+    fn open(_file: &File, _node: &MiscDeviceRegistration<Self>) -> Result<KBox<Self>> {
+        if !capable(Capability::SysRawIo) {
+            return Err(EPERM);
+        }
+        let client = KBox::new(Self(Activity::new()?), GFP_KERNEL)?;
+        match OPEN.xchg(true, Full) {
+            true => Err(EBUSY),
+            false => Ok(client),
+        }
+    }
+
+    fn release(_this: KBox<Self>, _file: &File) {
+        if let Some(device) = DEVICE.lock().as_mut() {
+            device.region = None;
+        }
+        OPEN.store(false, Relaxed);
+    }
+
+    fn ioctl(this: &Self, _file: &File, cmd: u32, arg: usize) -> Result<isize> {
+        let user = UserPtr::from_addr(arg);
+        match cmd {
+            uapi::EDU_DMABUF_IOCTL_IMPORT => this.import(user),
+            uapi::EDU_DMABUF_IOCTL_TRANSFER => transfer(user),
+            uapi::EDU_DMABUF_IOCTL_STATUS => this.status(user),
+            _ => Err(ENOTTY),
+        }
+        .map(|()| 0)
+    }
+}
