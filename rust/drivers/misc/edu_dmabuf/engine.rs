@@ -18,13 +18,15 @@ use kernel::{
     },
     io::{
         io_project,
-        poll::read_poll_timeout,
         Io, //
     },
     pci,
     prelude::*,
     sync::aref::ARef,
-    time::Delta,
+    time::{
+        delay::fsleep,
+        Delta, //
+    },
     uapi, //
 };
 
@@ -76,8 +78,12 @@ impl Engine {
 
     /// Copies `len` bytes between `address` on the bus and `at` in the engine's memory.
     ///
-    /// This neither allocates nor takes a lock.
-    pub(crate) fn copy(
+    /// This neither allocates nor takes a lock, and the DMA is over when it returns.
+    ///
+    /// # Safety
+    ///
+    /// The range on the bus must be the device's to access, for the duration of the call.
+    pub(crate) unsafe fn copy(
         &self,
         way: Direction,
         address: DmaAddress,
@@ -90,7 +96,6 @@ impl Engine {
             Direction::ToBus => (memory, address, RUNNING | TO_BUS),
         };
 
-        self.wait()?;
         self.registers
             .try_access_with(|registers| {
                 registers.try_write64(source, SOURCE)?;
@@ -102,31 +107,37 @@ impl Engine {
         self.wait()
     }
 
+    /// Waits until the engine is idle or gone. There is no deadline, since it cannot be stopped.
     fn wait(&self) -> Result {
-        let command = || {
-            let read = self
+        loop {
+            let command = self
                 .registers
                 .try_access_with(|all| all.try_read64(COMMAND));
-            read.ok_or(ENODEV)?
-        };
-        let (interval, limit) = (Delta::from_millis(5), Delta::from_secs(10));
-        read_poll_timeout(command, |value| value & RUNNING == 0, interval, limit).map(drop)
+            match command.ok_or(ENODEV)?? {
+                u64::MAX => return Err(ENODEV),
+                command if command & RUNNING == 0 => return Ok(()),
+                _ => fsleep(Delta::from_millis(5)),
+            }
+        }
+    }
+
+    fn stage(&self, way: Direction, len: usize) -> Result {
+        if len > self.staging.len() {
+            return Err(EINVAL);
+        }
+        // SAFETY: The range is within the staging buffer, which is mapped for the device.
+        unsafe { self.copy(way, self.staging.dma_address(), 0, len) }
     }
 
     /// Puts `bytes` at the start of the engine's memory.
     pub(crate) fn load(&self, bytes: &[u8]) -> Result {
         io_project!(&self.staging, [try: ..bytes.len()]).copy_from_slice(bytes);
-        self.copy(
-            Direction::FromBus,
-            self.staging.dma_address(),
-            0,
-            bytes.len(),
-        )
+        self.stage(Direction::FromBus, bytes.len())
     }
 
     /// Fills `bytes` from the start of the engine's memory.
     pub(crate) fn unload(&self, bytes: &mut [u8]) -> Result {
-        self.copy(Direction::ToBus, self.staging.dma_address(), 0, bytes.len())?;
+        self.stage(Direction::ToBus, bytes.len())?;
         io_project!(&self.staging, [try: ..bytes.len()]).copy_to_slice(bytes);
         Ok(())
     }

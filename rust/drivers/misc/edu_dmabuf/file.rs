@@ -79,7 +79,8 @@ impl Client {
         if region.is_some() {
             return Err(EBUSY);
         }
-        *region = Some(Region::new(&engine.dev, range, mode, self.0.clone())?);
+        // SAFETY: `DEVICE` only holds a bound device, and unbind empties it.
+        *region = Some(unsafe { Region::new(&engine.dev, range, mode, self.0.clone()) }?);
         Ok(())
     }
 
@@ -104,7 +105,9 @@ fn run(arg: &uapi::edu_dmabuf_transfer, way: Direction, bytes: &mut [u8]) -> Res
     let dma = |pieces: &[Piece]| {
         fsleep(Delta::from_millis(arg.delay_ms.into()));
         pieces.iter().try_for_each(|piece| {
-            engine.copy(way, piece.address, piece.bytes.start, piece.bytes.len())
+            // SAFETY: `Region::transfer` keeps its pieces mapped. A raw address is the word of a
+            // user with `CAP_SYS_RAWIO`, who can write to any memory anyway.
+            unsafe { engine.copy(way, piece.address, piece.bytes.start, piece.bytes.len()) }
         })
     };
     let address = if arg.flags & uapi::EDU_DMABUF_RAW != 0 {

@@ -16,7 +16,6 @@ use kernel::{
     },
     dma_resv::{
         Locked,
-        Resv,
         Usage, //
     },
     error::{
@@ -130,24 +129,25 @@ impl Region {
         }
     }
 
-    /// Imports `size` bytes at `offset` of a dma-buf. The result must be dropped before unbind.
-    pub(crate) fn new(
+    /// Imports `size` bytes at `offset` of a dma-buf.
+    ///
+    /// # Safety
+    ///
+    /// `dev` must be able to do DMA, and stay bound until the result is dropped.
+    pub(crate) unsafe fn new(
         dev: &Device,
         (fd, offset, size): (c_int, usize, usize),
         mode: Mode,
         activity: Arc<Activity>,
     ) -> Result<Self> {
-        if !DmaBuf::get(fd)?.is_writable() {
-            return Err(EACCES);
-        }
-
         let nic = KBox::pin_init(pin_init::init_zeroed::<Opaque<_>>(), GFP_KERNEL)?;
         let raw: *mut bindings::ib_device = nic.get();
         let access = bindings::ib_access_flags_IB_ACCESS_LOCAL_WRITE as c_int;
         let private = Arc::as_ptr(&activity).cast_mut().cast();
 
         // SAFETY:
-        // - `Device` is a transparent wrapper, and `nic` outlives the region.
+        // - The caller answers for `dev`, whose type is a transparent wrapper.
+        // - `nic` outlives the region.
         // - `DYNAMIC` is static, and `private` is set under the lock and outlives the region.
         // - Each arm unlocks what it, or the constructor that it calls, has locked.
         let umem = unsafe {
@@ -179,13 +179,23 @@ impl Region {
         };
 
         // INVARIANT: The region is new.
-        Ok(Self {
+        let region = Self {
             umem,
             size,
             skip: offset % PAGE_SIZE,
             activity,
             _nic: nic,
-        })
+        };
+        match region.dmabuf().is_writable() {
+            true => Ok(region),
+            false => Err(EACCES),
+        }
+    }
+
+    fn dmabuf(&self) -> &DmaBuf {
+        // SAFETY: The region keeps its attachment, and so the buffer, alive. `DmaBuf` is a
+        // transparent wrapper.
+        unsafe { &*(*(*self.umem).attach).dmabuf.cast() }
     }
 
     /// Maps the region, and returns where `bytes` of it are on the bus.
@@ -241,8 +251,7 @@ impl Region {
         let end = offset.checked_add(len).filter(|&end| end <= self.size);
         let signaller = Signaller::new()?;
 
-        // SAFETY: The region keeps its attachment, and so the buffer, alive.
-        let guard = unsafe { Resv::from_raw((*(*(*self.umem).attach).dmabuf).resv) }.lock();
+        let guard = self.dmabuf().resv().lock();
         let pieces = self.locate(offset..end.ok_or(EINVAL)?, &guard)?;
         let first = pieces.first().ok_or(EINVAL)?.address;
         guard.add_fence(&signaller.fence(), Usage::Bookkeep)?;

@@ -133,6 +133,7 @@ impl Bar {
         // SAFETY: The attachment and both devices are valid.
         unsafe {
             (*peer.as_raw()).peer2peer
+                && bindings::dev_is_pci(peer.dev())
                 && bindings::pci_p2pdma_distance(raw_pci_dev(&self.pdev), peer.dev(), false) >= 0
         }
     }

@@ -138,16 +138,22 @@ impl<S: AsRef<Memory>> Table<S> {
         pieces: &[Extent<S>],
         direction: bindings::dma_data_direction,
     ) -> Result<*mut bindings::sg_table> {
-        let mut ranges = KVVec::with_capacity(pieces.len(), GFP_KERNEL)?;
+        use crate::sizes::SZ_2G;
+
+        let mut ranges = KVVec::new();
         for piece in pieces {
             let same = matches!(&piece.memory().0, Kind::Bar(its) if core::ptr::eq(its, bar));
             if !same || piece.view().is_err() {
                 return Err(EINVAL);
             }
-            ranges.push_within_capacity(bindings::phys_vec {
-                paddr: bar.start + piece.at as crate::io::PhysAddr,
-                len: piece.range.len(),
-            })?;
+            // Without an IOMMU, each range has to fit in one entry of the table.
+            for skip in (0..piece.range.len()).step_by(SZ_2G) {
+                let range = bindings::phys_vec {
+                    paddr: bar.start + (piece.at + skip) as crate::io::PhysAddr,
+                    len: SZ_2G.min(piece.range.len() - skip),
+                };
+                ranges.push(range, GFP_KERNEL)?;
+            }
         }
 
         let mut provider = bar.provider;
