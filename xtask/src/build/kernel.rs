@@ -217,15 +217,6 @@ impl<'a> Kbuild<'a> {
 
     /// make's output without its progress lines, and with the checkout's paths.
     pub fn messages(&self, output: &str) -> String {
-        let is_progress = |line: &&str| {
-            let verb = line
-                .strip_prefix("  ")
-                .and_then(|rest| rest.split(' ').next());
-            let capitals = |verb: &str| verb.chars().all(|c| c.is_ascii_uppercase() || c == '_');
-            verb.is_some_and(|verb| {
-                verb.len() > 1 && capitals(verb.trim_end_matches(char::is_numeric))
-            }) || line.starts_with("Kernel: ")
-        };
         let lines = output
             .split_inclusive('\n')
             .filter(|line| !is_progress(line));
@@ -273,4 +264,12 @@ impl<'a> Kbuild<'a> {
             modules: stems.iter().map(|stem| format!("{stem}.ko")).collect(),
         })
     }
+}
+
+/// Whether this is one of make's lines such as `  CC      kernel/fork.o`.
+fn is_progress(line: &str) -> bool {
+    let rest = line.strip_prefix("  ").unwrap_or_default();
+    let verb = rest.split(' ').next().unwrap_or_default();
+    verb.starts_with(|c: char| c.is_ascii_uppercase()) && !verb.contains(char::is_lowercase)
+        || line.starts_with("Kernel: ")
 }
