@@ -39,7 +39,7 @@ const VARIABLES: &[&str] = &[
     "CFLAGS_MODULE=-g",
     "RUSTFLAGS_MODULE=-Cdebuginfo=2",
     // Kbuild's level, 22, spends half a minute on an image that never leaves this machine.
-    "cmd_zstd22_with_size={ cat $(real-prereqs) | $(ZSTD) -3; $(size_append); } > $@",
+    "ZSTD=sh -c 'exec zstd -3' zstd",
 ];
 
 /// What the later stages need to know about a built kernel.
