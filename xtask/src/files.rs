@@ -138,6 +138,13 @@ pub fn mirror(tree: &Tree, dir: &Path) -> Result<()> {
     for (path, file) in tree {
         file.write(&dir.join(path))?;
     }
+    // cargo would take a folder that is left empty for a crate.
+    for entry in WalkDir::new(dir).min_depth(1).contents_first(true) {
+        let entry = entry?;
+        if entry.file_type().is_dir() && fs::read_dir(entry.path())?.next().is_none() {
+            remove(entry.path())?;
+        }
+    }
     Ok(())
 }
 
@@ -172,7 +179,7 @@ mod tests {
             let entry = |&(path, text): &(&str, &str)| (path.to_owned(), File::new(text));
             files.iter().map(entry).collect()
         };
-        let old = tree(&[("same", "1"), ("a b,c/edited", "2"), ("gone", "3")]);
+        let old = tree(&[("same", "1"), ("a b,c/edited", "2"), ("gone/src/file", "3")]);
         mirror(&old, dir.path()).unwrap();
         let same = fs::File::open(dir.path().join("same")).unwrap();
         same.set_modified(SystemTime::UNIX_EPOCH).unwrap();
@@ -180,6 +187,7 @@ mod tests {
         let new = tree(&[("same", "1"), ("a b,c/edited", "4")]);
         mirror(&new, dir.path()).unwrap();
         assert_eq!(read_tree(dir.path(), File::read).unwrap(), new);
+        assert!(!dir.path().join("gone").exists());
         let same = fs::metadata(dir.path().join("same")).unwrap();
         assert_eq!(same.modified().unwrap(), SystemTime::UNIX_EPOCH);
     }
