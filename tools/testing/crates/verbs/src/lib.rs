@@ -6,6 +6,7 @@
 //! device can only reach dma-bufs and [`Mapping`]s, to which no Rust reference ever points, so
 //! a wrong or stale work request can spoil data but cannot break memory safety.
 
+mod cache;
 mod completion;
 mod context;
 pub mod dmabuf;
@@ -25,6 +26,7 @@ mod uapi {
     include!(concat!(env!("OUT_DIR"), "/uapi.rs"));
 }
 
+pub use cache::{CacheLimits, CacheStats, RegistrationCache};
 pub use completion::{Completion, CompletionQueue, Status};
 pub use context::{Context, Gid};
 pub use domain::{AddressHandle, ProtectionDomain};

@@ -8,7 +8,7 @@ mod verbs;
 use crate::{runner::Group, support::child::Role};
 
 /// The parts that tests have a second process play.
-pub const ROLES: &[Role] = &[gpusim::READER, verbs::IMPORTER];
+pub const ROLES: &[Role] = &[gpusim::READER, verbs::IMPORTER, verbs::RECEIVER];
 
 pub fn all() -> Vec<Group> {
     vec![gpusim::group(), verbs::group()]

@@ -3,16 +3,19 @@
 //! `verbs::CASE::EXPORTER`: RDMA on dma-buf regions.
 
 mod access;
+mod cache;
 mod counters;
 mod data;
 mod datagram;
 mod fences;
+mod gpu_to_gpu;
 mod lifetime;
 mod moves;
 mod pressure;
 mod registration;
 mod revocation;
 
+pub use gpu_to_gpu::RECEIVER;
 pub use lifetime::IMPORTER;
 
 use crate::runner::Group;
@@ -31,6 +34,8 @@ pub fn group() -> Group {
             pressure::tests,
             fences::tests,
             revocation::tests,
+            cache::tests,
+            gpu_to_gpu::tests,
         ],
     )
 }
