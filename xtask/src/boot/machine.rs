@@ -49,9 +49,9 @@ const P2P: Machine = Machine {
         "-device intel-iommu",
         GPU_AND_EDU,
         // The tests give this one to vfio-pci, which needs the port in order to reset it.
-        "-device pcie-root-port,id=slot,chassis=1,addr=13",
+        "-device pcie-root-port,id=rp0,chassis=1,addr=13",
         "-object memory-backend-ram,id=bar,size=16M",
-        "-device ivshmem-plain,memdev=bar,bus=slot",
+        "-device ivshmem-plain,memdev=bar,bus=rp0",
     ],
     cmdline: "intel_iommu=on iommu.strict=1 vfio_iommu_type1.allow_unsafe_interrupts=1",
     modules: &[

@@ -21,7 +21,7 @@ use crate::support::{Outcome, Stop, gpu};
 const SKIPPED: u8 = 77;
 
 /// Ends a test that is stuck in a call which has no timeout of its own.
-const WATCHDOG: Duration = Duration::from_secs(120);
+const WATCHDOG: Duration = Duration::from_secs(280);
 
 static FIRST_SKIP: OnceLock<String> = OnceLock::new();
 

@@ -134,6 +134,11 @@ impl QueuePair {
         })
     }
 
+    /// Moves the queue pair to the error state, which flushes its requests.
+    pub fn fail(&mut self) -> io::Result<()> {
+        self.enter(ibv_qp_state::IBV_QPS_ERR, Mask(0), |_| {})
+    }
+
     pub fn endpoint(&self) -> Endpoint {
         Endpoint {
             address: self.gid.address,

@@ -3,6 +3,7 @@
 //! The tests. A new group is a directory here and a line in [`all`].
 
 mod gpusim;
+mod p2p;
 mod verbs;
 
 use crate::{runner::Group, support::child::Role};
@@ -11,5 +12,5 @@ use crate::{runner::Group, support::child::Role};
 pub const ROLES: &[Role] = &[gpusim::READER, verbs::IMPORTER, verbs::RECEIVER];
 
 pub fn all() -> Vec<Group> {
-    vec![gpusim::group(), verbs::group()]
+    vec![gpusim::group(), verbs::group(), p2p::group()]
 }

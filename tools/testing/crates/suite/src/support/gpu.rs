@@ -4,6 +4,7 @@
 
 use std::{
     fs::{self, File},
+    ops::Range,
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -134,8 +135,9 @@ impl Unbound {
     }
 
     pub fn bind(&mut self) -> Outcome {
-        if let Some(address) = self.0.take() {
+        if let Some(address) = &self.0 {
             fs::write(Path::new(DRIVER).join("bind"), address)?;
+            self.0 = None;
         }
         Ok(())
     }
@@ -147,6 +149,17 @@ impl Drop for Unbound {
             eprintln!("cannot bind the device again: {error:?}");
         }
     }
+}
+
+/// The physical addresses of a device's VRAM.
+pub fn bar_addresses(index: u32) -> Outcome<Range<u64>> {
+    let resources = fs::read_to_string(pci_device(index)?.join("resource"))?;
+    let mut fields = resources.lines().nth(2).unwrap_or_default().split(' ');
+    let mut next = || {
+        let hex = fields.next().unwrap_or_default().trim_start_matches("0x");
+        u64::from_str_radix(hex, 16)
+    };
+    Ok(next()?..next()? + 1)
 }
 
 fn pci_device(index: u32) -> Outcome<PathBuf> {

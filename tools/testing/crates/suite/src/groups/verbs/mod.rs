@@ -13,6 +13,7 @@ mod lifetime;
 mod moves;
 mod pressure;
 mod registration;
+mod retries;
 mod revocation;
 
 pub use gpu_to_gpu::RECEIVER;
@@ -33,6 +34,7 @@ pub fn group() -> Group {
             moves::tests,
             pressure::tests,
             fences::tests,
+            retries::tests,
             revocation::tests,
             cache::tests,
             gpu_to_gpu::tests,

@@ -1,0 +1,75 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! `edu` with a region on a buffer whose contents are known.
+
+use std::ops::Range;
+
+use peer::edu::{self, Edu, Mode};
+
+use crate::support::*;
+
+pub const MODES: &[Mode] = &[Mode::Dynamic, Mode::Pinned, Mode::Revocable];
+
+pub const SIZE: usize = 2 * EXTENT;
+
+/// The region, which starts and ends within a page.
+pub const REGION: Range<usize> = 3 * PAGE + 0x123..SIZE - PAGE - 7;
+
+pub fn open() -> Outcome<Edu> {
+    need(edu::NODE, "load edu_dmabuf and give it an edu device")?;
+    Ok(Edu::open()?)
+}
+
+/// Whether an IOMMU translates edu's addresses.
+pub fn is_translated() -> Outcome<bool> {
+    open().map(|_| edu::is_translated())
+}
+
+pub struct Bench {
+    // Dropped first, so that the buffer is not pinned when it is freed.
+    pub edu: Edu,
+    pub buffer: Buffer,
+}
+
+impl Bench {
+    pub fn new(exporter: Exporter, mode: Mode) -> Outcome<Self> {
+        let (edu, buffer) = (open()?, Buffer::new(exporter, SIZE)?);
+        edu.import(&buffer.fd, REGION, mode)?;
+        Ok(Self { edu, buffer })
+    }
+
+    /// Writes fresh data to a range of the buffer, and returns its DMA address.
+    pub fn write(&self, range: Range<usize>) -> Outcome<u64> {
+        let bytes = fresh_pattern().bytes(range.clone());
+        let address = self.edu.write(range.start - REGION.start, &bytes)?;
+        self.buffer.view.shadow.write(range.start, &bytes);
+        Ok(address)
+    }
+
+    /// Asserts that the device reads in a range of the buffer what the shadow has.
+    #[track_caller]
+    pub fn read(&self, range: Range<usize>) -> Outcome {
+        let found = self
+            .edu
+            .read(range.start - REGION.start..range.end - REGION.start)?;
+        same_bytes(range.start, &found, &self.buffer.view.shadow.read(range));
+        Ok(())
+    }
+
+    /// Reads and writes both ends of the region and its middle, and checks the whole buffer.
+    pub fn exercise(&self) -> Outcome {
+        self.read(REGION.start..REGION.start + PAGE)?;
+        self.write(REGION.start..REGION.start + 1001)?;
+        self.write(across(EXTENT, PAGE))?;
+        self.write(REGION.end - 1..REGION.end)?;
+        self.read(REGION.end - 3001..REGION.end)?;
+        self.buffer.verify()
+    }
+
+    /// The physical address of the buffer's first page, which is in VRAM.
+    pub fn physical(&self) -> Outcome<u64> {
+        let offset = self.buffer.gpu().query()?.vram_offset;
+        let offset = offset.ok_or_else(|| Stop::fail("the buffer is not in VRAM"))?;
+        Ok(gpu::bar_addresses(gpu::SMALL)?.start + offset)
+    }
+}

@@ -1,0 +1,126 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! DMA to a buffer that moves, is pinned, or is taken away.
+
+use std::{thread, time::Duration};
+
+use gpusim::{Move, Placement};
+use peer::edu::Mode;
+use rustix::io::Errno;
+
+use super::bench::{Bench, MODES, REGION};
+use crate::{
+    runner::{Group, add},
+    support::*,
+};
+
+pub fn tests(group: &mut Group) {
+    add!(
+        group,
+        move_waits_for_transfer,
+        transfer_waits_for_move,
+        failed_move
+    );
+    add!(group, follows_moves);
+    group.add("iommu_off::follows_moves", follows_moves);
+    add!(group, MODES => pin_and_revoke, gpu_unbound);
+}
+
+fn follows_moves() -> Outcome {
+    let bench = Bench::new(Exporter::Vram, Mode::Dynamic)?;
+    let places = [
+        Placement::Vram,
+        Placement::System,
+        Placement::System,
+        Placement::Vram,
+    ];
+    for (n, place) in (1..).zip(places) {
+        bench.write(across(EXTENT, 500 * n))?;
+        let vacated = bench.buffer.gpu().query()?.vram_offset;
+        bench.buffer.gpu().move_to(place)?;
+        assert_eq!(bench.edu.invalidations()?, n as u32);
+
+        bench.read(across(EXTENT, PAGE))?;
+        bench.write(REGION.start..REGION.start + 100)?;
+        bench.buffer.verify()?;
+        if let Some(offset) = vacated {
+            let page = (REGION.start / PAGE * PAGE) as u64;
+            gpu::Bar::map(gpu::SMALL)?.assert_poisoned(offset + page);
+        }
+    }
+    Ok(())
+}
+
+/// The device starts its DMA a second after the move is asked for, and the move takes its data along.
+fn move_waits_for_transfer() -> Outcome {
+    let Bench { edu, buffer } = &Bench::new(Exporter::Vram, Mode::Dynamic)?;
+    let range = across(EXTENT, PAGE);
+    let bytes = fresh_pattern().bytes(range.clone());
+
+    thread::scope(|scope| -> Outcome {
+        let (offset, delay) = (range.start - REGION.start, Duration::from_millis(1500));
+        let (edu, bytes) = (edu, &bytes);
+        let transfer = scope.spawn(move || edu.write_slowly(offset, bytes, delay));
+        eventually("the transfer is in flight", || Ok(edu.is_in_flight()?))?;
+
+        buffer.gpu().move_to(Placement::System)?;
+        assert!(!edu.is_in_flight()?, "the move overtook the transfer");
+        transfer.join().expect("the transfer's thread panicked")?;
+        Ok(())
+    })?;
+    buffer.view.shadow.write(range.start, &bytes);
+    buffer.verify()
+}
+
+fn transfer_waits_for_move() -> Outcome {
+    let bench = Bench::new(Exporter::System, Mode::Dynamic)?;
+    let slow = Move::to(Placement::Vram).after(Duration::from_secs(1));
+    bench.buffer.gpu().start_move(slow)?;
+    bench.write(across(EXTENT, PAGE))?;
+    assert!(!gpu::is_moving(bench.buffer.gpu())?);
+    bench.buffer.verify()
+}
+
+fn failed_move() -> Outcome {
+    let bench = Bench::new(Exporter::Vram, Mode::Dynamic)?;
+    let doomed = Move::to(Placement::System).after(Duration::from_millis(700));
+    bench.buffer.gpu().start_move(doomed.failing())?;
+    fails(bench.edu.read(0..100), Errno::IO);
+    Ok(())
+}
+
+fn pin_and_revoke(mode: Mode) -> Outcome {
+    let bench = Bench::new(Exporter::Vram, mode)?;
+    let (handle, pinned) = (bench.buffer.gpu(), mode != Mode::Dynamic);
+    bench.write(across(EXTENT, 100))?;
+    assert_eq!(handle.query()?.pins, u32::from(pinned));
+    if pinned {
+        fails(handle.move_to(Placement::System), Errno::BUSY);
+    }
+
+    if mode == Mode::Pinned {
+        fails(handle.revoke(), Errno::BUSY);
+        return bench.exercise();
+    }
+    handle.revoke()?;
+    assert_eq!((bench.edu.invalidations()?, handle.query()?.pins), (1, 0));
+    fails(bench.edu.read(0..100), Errno::NODEV);
+    Ok(())
+}
+
+/// An importer that cannot be told keeps the BAR, so that its DMA cannot reach a new owner's data.
+fn gpu_unbound(mode: Mode) -> Outcome {
+    let bench = Bench::new(Exporter::Vram, mode)?;
+    bench.write(across(EXTENT, 100))?;
+    let mut unbound = gpu::Unbound::new(gpu::SMALL)?;
+
+    if mode == Mode::Pinned {
+        assert!(unbound.bind().is_err(), "the BAR was given away");
+        bench.edu.write(0, b"harmless")?;
+    } else {
+        fails(bench.edu.read(0..100), Errno::NODEV);
+    }
+    drop(bench);
+    unbound.bind()?;
+    Bench::new(Exporter::Vram, mode)?.exercise()
+}
