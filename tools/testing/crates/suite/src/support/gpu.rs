@@ -58,7 +58,10 @@ pub fn without_leaks(test: impl FnOnce() -> Outcome) -> Outcome {
     let before = before.collect::<Outcome<Vec<_>>>()?;
     test()?;
     for (index, before) in before {
-        let device = Device::open(index)?;
+        // The test may have given the device to another driver.
+        let Ok(device) = Device::open(index) else {
+            continue;
+        };
         eventually(
             &format!("gpusim{index} has freed what the test allocated"),
             || {
