@@ -55,7 +55,7 @@ unsafe fn locked_region<'a>(umem: *mut ib_umem_dmabuf) -> (&'a Region, Locked<'a
 ///
 /// Only the dma-buf core may call this, for an attachment that was made with [`REVOCABLE`].
 unsafe extern "C" fn invalidate_pinned(attachment: *mut bindings::dma_buf_attachment) {
-    // SAFETY: `importer_priv` is a region that outlives its attachment, and the core holds the lock.
+    // SAFETY: `importer_priv` is a region that outlives its attachment. The core holds the lock.
     let (region, locked) = unsafe { locked_region((*attachment).importer_priv.cast()) };
     // Until the region is mapped, the exporter may move the buffer in order to pin it.
     if region.state.is(State::Mapped) {
