@@ -19,14 +19,18 @@ pub const STANDARD: Machine = Machine {
     tests: "",
     qemu: &[
         // The kernel allows peer-to-peer DMA through this CPU's host bridge.
-        "-machine q35 -cpu EPYC -smp 2 -m 3G",
+        "-machine q35,nvdimm=on -cpu EPYC -smp 2 -m 3G,slots=2,maxmem=4G",
         "-device intel-iommu",
         "-object memory-backend-ram,id=vram0,size=64M",
         "-device ivshmem-plain,memdev=vram0,addr=10",
         "-object memory-backend-ram,id=vram1,size=8G,reserve=off",
         "-device ivshmem-plain,memdev=vram1,addr=11",
+        "-object memory-backend-file,id=pmem0,size=64M,share=on,mem-path=/run/nvdimms/0",
+        "-device nvdimm,memdev=pmem0,slot=0",
+        "-object memory-backend-file,id=pmem1,size=64M,share=on,mem-path=/run/nvdimms/1",
+        "-device nvdimm,memdev=pmem1,slot=1",
     ],
-    cmdline: "intel_iommu=on iommu.strict=1",
+    cmdline: "intel_iommu=on iommu.strict=1 peerbuf.scratch_nvdimms",
     modules: &["ib_uverbs", "rdma_ucm", "rdma_rxe", "gpusim"],
     nodes: &[
         "/dev/gpusim0",

@@ -48,6 +48,7 @@ impl Launch<'_> {
         let mut sandbox = (image.sandbox)
             .bind_read_only(image.sandbox.root(), "/run/root")
             .bind_read_only(&image.payload(), "/run/root/opt")
+            .bind(&image.nvdimms(), "/run/nvdimms")
             .bind_read_only(&image.bz_image(), "/run/bzImage");
         let export = |tag: &str, path: &str| {
             format!("-virtfs local,mount_tag={tag},path={path},security_model=none,multidevs=remap")

@@ -7,7 +7,7 @@ use super::{
     guest::Cargo,
     kconfig::Flavour,
     kernel::{Kbuild, Kernel},
-    rdma_core,
+    rdma_core, selftests,
 };
 use crate::{cache, checkout::Checkout, files, sandbox::Sandbox};
 use anyhow::Result;
@@ -25,6 +25,7 @@ pub struct Image {
     pub kernel: Kernel,
     /// The names of the userspace tests.
     pub tests: Vec<String>,
+    pub selftests: Vec<selftests::Case>,
     pub sandbox: Sandbox,
     /// The run's folder, in which logs outlive the run.
     pub dir: PathBuf,
@@ -41,12 +42,14 @@ impl Image {
         let libraries = rdma_core::build(&builder)?;
         let cargo = Cargo::new(&builder)?;
         let programs = cargo.build()?;
+        let (hmm_tests, selftests) = selftests::build(&builder, &kbuild)?;
         let kernel = kbuild.build()?;
 
         let dir = new_run(&builder.cache.join("runs"))?;
         let image = Self {
             kernel,
             tests: programs.tests,
+            selftests,
             sandbox: builder.root.clone(),
             _in_use: cache::hold(&dir)?,
             dir,
@@ -55,6 +58,11 @@ impl Image {
         files::copy(&out.join("arch/x86/boot/bzImage"), &image.bz_image())?;
         copy_files(&kbuild.installed(), &payload)?;
         copy_files(&libraries, &payload)?;
+        files::copy(
+            &hmm_tests,
+            &payload.join("usr/bin").join(selftests::PROGRAM),
+        )?;
+        fs::create_dir(image.nvdimms())?;
         for name in &programs.names {
             files::copy(
                 &cargo.programs().host.join(name),
@@ -89,6 +97,11 @@ impl Image {
     /// The files that are laid over the Debian root.
     pub fn payload(&self) -> PathBuf {
         self.dir.join("image/payload")
+    }
+
+    /// The NVDIMMs' backing files, which QEMU makes, each named after its slot.
+    pub fn nvdimms(&self) -> PathBuf {
+        self.dir.join("image/nvdimms")
     }
 
     /// `vmlinux` and the modules, unstripped.

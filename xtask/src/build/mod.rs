@@ -9,6 +9,7 @@ pub mod kernel;
 pub mod kunit;
 mod rdma_core;
 mod recover;
+pub mod selftests;
 pub mod tree;
 
 use crate::{

@@ -2,6 +2,7 @@
 
 //! Plans the tests, runs them in the guest, and judges them.
 
+mod durable;
 mod judge;
 mod leaks;
 pub mod plan;
@@ -46,7 +47,12 @@ pub fn run(
             timeout,
             observe,
         };
-        outcomes.extend(runner.run(&plan, &mut launch, accel)?);
+        for mut outcome in runner.run(&plan, &mut launch, accel)? {
+            if durable::refute(&mut outcome, &image.nvdimms()) {
+                observe(&outcome);
+            }
+            outcomes.push(outcome);
+        }
     }
     Ok(outcomes)
 }

@@ -2,7 +2,7 @@
 
 //! Which tests are to run.
 
-use crate::build::{guest::TESTS, image::Image, kunit::Suite};
+use crate::build::{guest::TESTS, image::Image, kunit::Suite, selftests};
 use anyhow::{Result, ensure};
 use std::{collections::BTreeSet, time::Duration};
 
@@ -52,7 +52,12 @@ impl Plan {
             argv: [TESTS, "--exact", name].map(Into::into).into(),
         };
         let kunit = image.kernel.suites.iter().map(Unit::kunit);
-        let plan = Self(kunit.chain(image.tests.iter().map(program)).collect());
+        let selftests = image.selftests.iter().map(|case| Unit::Program {
+            name: case.name.clone(),
+            argv: vec![selftests::RUNNER.into(), case.id.clone()],
+        });
+        let programs = image.tests.iter().map(program).chain(selftests);
+        let plan = Self(kunit.chain(programs).collect());
         let mut seen = BTreeSet::new();
         for name in plan.names() {
             ensure!(seen.insert(name.clone()), "two tests are named {name}");

@@ -21,6 +21,9 @@ fn main() -> Result<(), Box<dyn Error>> {
         .header("src/uapi.h")
         .allowlist_type("dma_buf_sync|dma_heap_allocation_data|udmabuf_create")
         .allowlist_type("ib_uverbs_(cmd_hdr|rereg_mr|rereg_mr_resp|write_cmds)")
+        .allowlist_type("ib_uverbs_(ioctl_hdr|advise_mr_.*)|rdma_driver_id")
+        .allowlist_type("uverbs_(default_objects|methods_mr|attrs_advise_mr_.*)")
+        .allowlist_var("UVERBS_ATTR_F_.*")
         .allowlist_var("DMA_BUF_SYNC_.*|UDMABUF_FLAGS_.*|OPCODE_.*")
         .generate()?
         .write_to_file(out.join("uapi.rs"))?;

@@ -53,7 +53,8 @@ fn start(port: &Arc<Port>, id: u32, action: Action) -> Result<Option<File>> {
                 .try_for_each(|chunk| port.send(&Reply::Output(Stream::Stdout, chunk.to_vec())))
         }),
         Action::Finish => {
-            rustix::fs::sync();
+            // Nothing else is synced: to the NVDIMMs, the kill that follows is a crash.
+            let _ = std::fs::File::open(peerbuf_protocol::SHARE_DIR).map(rustix::fs::syncfs);
             Ok(())
         }
     };

@@ -2,6 +2,8 @@
 
 //! Mapped memory that a device may change at any time.
 
+mod paging;
+
 use std::{
     io,
     ops::Range,
@@ -11,6 +13,8 @@ use std::{
 };
 
 use rustix::mm::{self, MapFlags, ProtFlags};
+
+pub use paging::Paging;
 
 const WORD: usize = size_of::<u64>();
 

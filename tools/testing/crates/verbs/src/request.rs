@@ -58,6 +58,10 @@ pub enum Request<'a> {
         len: usize,
         kind: Flush,
     },
+    FlushRegion {
+        key: u32,
+        kind: Flush,
+    },
 }
 
 impl QueuePair {
@@ -131,17 +135,10 @@ impl QueuePair {
                 unsafe { (*qp).wr_atomic_write?(qp, at.key, at.address, bytes.as_ptr().cast()) };
                 Some(())
             }),
-            Request::Flush { at, len, kind } => self.build(id, |qp| {
-                let kind = match kind {
-                    Flush::Global => IBV_FLUSH_GLOBAL as u8,
-                    Flush::Persistent => IBV_FLUSH_PERSISTENT as u8,
-                };
-                // SAFETY: `build` passes a live queue pair with a request open.
-                unsafe {
-                    (*qp).wr_flush?(qp, at.key, at.address, len, kind, IBV_FLUSH_RANGE as u8)
-                };
-                Some(())
-            }),
+            Request::Flush { at, len, kind } => self.flush(id, at, len, kind, IBV_FLUSH_RANGE),
+            Request::FlushRegion { key, kind } => {
+                self.flush(id, Remote { address: 0, key }, 0, kind, IBV_FLUSH_MR)
+            }
         }
     }
 
@@ -184,6 +181,18 @@ impl QueuePair {
         // gives a datagram queue pair only requests with a live address handle of its domain.
         // Nothing is sent inline, so addresses are only ever resolved through a region.
         check(unsafe { ibv_post_send(self.as_ptr(), &mut request, &mut ptr::null_mut()) })
+    }
+
+    fn flush(&self, id: u64, at: Remote, len: usize, kind: Flush, level: u32) -> io::Result<()> {
+        let kind = match kind {
+            Flush::Global => IBV_FLUSH_GLOBAL as u8,
+            Flush::Persistent => IBV_FLUSH_PERSISTENT as u8,
+        };
+        self.build(id, |qp| {
+            // SAFETY: `build` passes a live queue pair with a request open.
+            unsafe { (*qp).wr_flush?(qp, at.key, at.address, len, kind, level as u8) };
+            Some(())
+        })
     }
 
     /// Posts a request that only the `ibv_wr_*` interface can express. `add` returns `None` if

@@ -3,7 +3,9 @@
 //! The tests. A new group is a directory here and a line in [`all`].
 
 mod gpusim;
+mod odp;
 mod p2p;
+mod pmem;
 mod verbs;
 
 use crate::{runner::Group, support::child::Role};
@@ -12,5 +14,11 @@ use crate::{runner::Group, support::child::Role};
 pub const ROLES: &[Role] = &[gpusim::READER, verbs::IMPORTER, verbs::RECEIVER];
 
 pub fn all() -> Vec<Group> {
-    vec![gpusim::group(), verbs::group(), p2p::group()]
+    vec![
+        gpusim::group(),
+        verbs::group(),
+        odp::group(),
+        pmem::group(),
+        p2p::group(),
+    ]
 }

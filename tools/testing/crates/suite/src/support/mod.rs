@@ -10,6 +10,7 @@ mod exporter;
 pub mod gpu;
 pub mod link;
 mod nic;
+pub mod paged;
 mod transfer;
 mod view;
 

@@ -1,0 +1,171 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Pages that are taken from under a region while several queue pairs use it.
+
+use std::{
+    io,
+    ops::Range,
+    sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
+    thread,
+    time::Duration,
+};
+
+use rustix::io::Errno;
+use verbs::{Mapping, Paging, Prefetch};
+
+use crate::{
+    runner::{Group, add},
+    support::{paged::*, *},
+};
+
+const QUEUE_PAIRS: usize = 4;
+/// Each queue pair has a lane of its own, and shares a page with each neighbour.
+const LANE: usize = 3 * PAGE + 1001;
+const SIZE: usize = (QUEUE_PAIRS * LANE).next_multiple_of(PAGE);
+
+pub fn tests(group: &mut Group) {
+    add!(
+        group,
+        dontneed_under_traffic,
+        unmap_under_traffic,
+        private_pages_discarded_under_traffic,
+        failed_fault_leaves_no_stale_page,
+    );
+}
+
+fn lane(index: usize) -> Range<usize> {
+    index * LANE..(index + 1) * LANE
+}
+
+/// Runs `work` while another thread repeats `disturb`. `work` gets the count of disturbances.
+fn disturbed(
+    disturb: impl Fn() -> io::Result<()> + Sync,
+    work: impl FnOnce(&dyn Fn() -> usize) -> Outcome,
+) -> Outcome {
+    /// Stops the thread even if `work` panics.
+    struct Stopper<'a>(&'a AtomicBool);
+
+    impl Drop for Stopper<'_> {
+        fn drop(&mut self) {
+            self.0.store(true, Relaxed);
+        }
+    }
+
+    let (stop, count) = (AtomicBool::new(false), AtomicUsize::new(0));
+    thread::scope(|scope| {
+        let stopper = Stopper(&stop);
+        let other = scope.spawn(|| {
+            while !stop.load(Relaxed) {
+                disturb()?;
+                count.fetch_add(1, Relaxed);
+            }
+            io::Result::Ok(())
+        });
+        // A thread that has failed must not be waited for.
+        let outcome = work(&|| match other.is_finished() {
+            true => usize::MAX,
+            false => count.load(Relaxed),
+        });
+        drop(stopper);
+        other.join().expect("the other thread panicked")?;
+        outcome
+    })
+}
+
+/// Random verbs on shared memory, which keeps its data however often `evict` unmaps it.
+fn traffic(view: &View, evict: impl Fn(&Mapping) -> io::Result<()> + Sync) -> Outcome {
+    let (nic, mapping) = (Nic::open()?, &view.mapping);
+    let region = register(&nic, view, ON_DEMAND)?;
+    let pairs = (0..QUEUE_PAIRS).map(|_| nic.connect());
+    let pairs = pairs.collect::<Outcome<Vec<_>>>()?;
+    let disturb = || {
+        thread::sleep(Duration::from_millis(2));
+        evict(mapping)
+    };
+    disturbed(disturb, |evictions| {
+        let mut rounds = 0;
+        while rounds < 40 || evictions() < 100 {
+            let post = |(index, pair)| {
+                let op = Op::ALL[fastrand::usize(..Op::ALL.len())];
+                nic.post(pair, op, region.at(lane(index)))
+            };
+            let pending = pairs.iter().enumerate().map(post);
+            for transfer in pending.collect::<Outcome<Vec<_>>>()? {
+                transfer.finish()?;
+            }
+            nic.verify();
+            view.verify();
+            rounds += 1;
+        }
+        Ok(())
+    })
+}
+
+fn dontneed_under_traffic() -> Outcome {
+    let view = View::of(memfd(SIZE)?, 0..SIZE)?;
+    traffic(&view, |mapping| mapping.repage(0..SIZE, Paging::Discard))
+}
+
+fn unmap_under_traffic() -> Outcome {
+    let file = memfd(SIZE)?;
+    let view = View::of(&file, 0..SIZE)?;
+    traffic(&view, |mapping| mapping.map_again(0..SIZE, &file))
+}
+
+/// A byte is then as written or zero, and the device must agree with the CPU on which.
+fn private_pages_discarded_under_traffic() -> Outcome {
+    let (nic, view) = (Nic::open()?, View::host(SIZE)?);
+    let region = register(&nic, &view, ON_DEMAND)?;
+    let pairs = (0..QUEUE_PAIRS).map(|_| nic.connect());
+    let pairs = pairs.collect::<Outcome<Vec<_>>>()?;
+    for change in [Paging::Discard, Paging::Replace].repeat(10) {
+        let post = |(index, pair)| nic.post(pair, Op::WRITE, region.at(lane(index)));
+        let pending = pairs.iter().enumerate().map(post);
+        let pending = pending.collect::<Outcome<Vec<_>>>()?;
+        view.mapping.repage(0..SIZE, change)?;
+        pending.into_iter().try_for_each(Pending::finish)?;
+
+        let (found, written) = (view.mapping.read(0..SIZE), view.shadow.read(0..SIZE));
+        let wrong = (0..SIZE).find(|&at| found[at] != written[at] && found[at] != 0);
+        assert_eq!(wrong, None, "a byte is neither as written nor zero");
+        view.shadow.write(0, &found);
+        nic.run(&pairs[0], Op::READ, region.at(0..SIZE))?;
+    }
+    Ok(())
+}
+
+/// A prefetch that fails at its last page never checks whether what it saw before was current.
+fn failed_fault_leaves_no_stale_page() -> Outcome {
+    const LONG: usize = 1024 * PAGE;
+    let victims = LONG - 256 * PAGE..LONG;
+
+    let mapping = Mapping::anonymous(LONG + PAGE)?;
+    mapping.repage(0..LONG, Paging::ForbidHuge)?;
+    let (nic, view) = (Nic::open()?, View::adopt(mapping));
+    let (region, pair) = (register(&nic, &view, ON_DEMAND)?, nic.connect()?);
+    view.mapping.repage(LONG..LONG + PAGE, Paging::Unmap)?;
+    let (domain, all) = (&nic.domain, region.region.sge(0..LONG + PAGE));
+    let prefetch = || match domain.prefetch(all, Prefetch::Read) {
+        Err(error) if Errno::from_io_error(&error) == Some(Errno::FAULT) => Ok(()),
+        other => Err(io::Error::other(format!("the prefetch gave {other:?}"))),
+    };
+
+    for _ in 0..40 {
+        for start in victims.clone().step_by(PAGE) {
+            view.mapping.write(start, &[0xa5; 8]);
+        }
+        disturbed(prefetch, |prefetches| {
+            while prefetches() < 2 {
+                thread::yield_now();
+            }
+            Ok(view.mapping.repage(victims.clone(), Paging::Discard)?)
+        })?;
+        // A freed page would show the mark, or whatever it holds for its next owner.
+        for start in victims.clone().step_by(51 * PAGE) {
+            nic.post(&pair, Op::READ, region.at(start..start + 8))?
+                .finish()?;
+        }
+        nic.verify();
+    }
+    Ok(())
+}

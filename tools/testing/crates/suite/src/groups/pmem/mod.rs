@@ -1,0 +1,15 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! `pmem::CASE::KIND`: RDMA on the guest's NVDIMMs.
+
+mod data;
+mod flush;
+mod fsdax;
+mod memory;
+mod namespace;
+
+use crate::runner::Group;
+
+pub fn group() -> Group {
+    Group::new("pmem", &[data::tests, fsdax::tests, flush::tests])
+}

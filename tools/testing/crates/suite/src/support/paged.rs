@@ -1,0 +1,93 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Regions on mapped memory, pinned or on demand, and what the tests of both do to them.
+
+use std::{fs::File, ops::Range};
+
+use rustix::fs::{MemfdFlags, memfd_create};
+use verbs::{Access, Flush, Mtu, Path, Request, Status};
+
+use super::{Nic, Op, Outcome, PAGE, PATIENCE, Pair, Registered, Span, Stop, View, across};
+
+pub const ON_DEMAND: Access = Access::FULL.union(Access::ON_DEMAND);
+pub const FLUSHES: Access = Access::FLUSH_GLOBAL.union(Access::FLUSH_PERSISTENT);
+
+/// A file in shared memory that is all one hole.
+pub fn memfd(size: usize) -> Outcome<File> {
+    let file = File::from(memfd_create("peerbuf", MemfdFlags::CLOEXEC)?);
+    file.set_len(size as u64)?;
+    Ok(file)
+}
+
+/// Registers all of a view that starts at offset 0, under its own addresses.
+pub fn register(nic: &Nic, view: &View, access: Access) -> Outcome<Registered> {
+    let (all, iova) = (0..view.mapping.size(), address(view));
+    let region = nic.domain.register(&view.mapping, all, iova, access)?;
+    Ok(Registered::new(region, 0, view))
+}
+
+pub fn address(view: &View) -> u64 {
+    view.mapping.as_ptr().addr() as u64
+}
+
+/// Records that a range should now read as zeroes.
+pub fn expect_zeroes(view: &View, range: Range<usize>) {
+    view.shadow.write(range.start, &vec![0; range.len()]);
+}
+
+/// Runs every operation at both MTUs: at each end of the view, and across pages and `border`.
+///
+/// `prepare` runs before each operation's transfers.
+pub fn sweep(
+    nic: &Nic,
+    view: &View,
+    region: &Registered,
+    border: usize,
+    prepare: impl Fn() -> Outcome,
+) -> Outcome {
+    let size = view.mapping.size();
+    let ranges = [
+        0..16,
+        PAGE..2 * PAGE,
+        3 * PAGE - 15..3 * PAGE + 1,
+        across(5 * PAGE, 1023),
+        across(border, 9001),
+        size - 19..size,
+    ];
+    for mtu in [Mtu::Bytes1024, Mtu::Bytes4096] {
+        let pair = nic.connect_with(Path {
+            mtu,
+            ..Path::default()
+        })?;
+        for op in Op::ALL {
+            prepare()?;
+            for range in ranges.clone() {
+                nic.post(&pair, op, region.at(range))?.finish()?;
+            }
+            nic.verify();
+            view.verify();
+        }
+    }
+    Ok(())
+}
+
+/// Flushes a span, and returns how that ended.
+pub fn flush(pair: &Pair, span: &Span, kind: Flush) -> Outcome<Status> {
+    let (at, len) = (span.remote(), span.range.len());
+    complete(pair, Request::Flush { at, len, kind })
+}
+
+/// Flushes all of a region to persistence, and returns how that ended.
+pub fn flush_region(pair: &Pair, region: &verbs::Region) -> Outcome<Status> {
+    let (key, kind) = (region.remote(0).key, Flush::Persistent);
+    complete(pair, Request::FlushRegion { key, kind })
+}
+
+/// Carries out a request, and returns how it ended.
+pub fn complete(pair: &Pair, request: Request<'_>) -> Outcome<Status> {
+    pair.requester.post(0, request)?;
+    let completion = pair.requester.completions().wait(PATIENCE)?;
+    Ok(completion
+        .ok_or_else(|| Stop::fail("no completion"))?
+        .status)
+}
