@@ -123,7 +123,7 @@ fn the_ktap_parser_agrees_with_kunit_py() {
         let log = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("fixtures/{name}.log"));
         let log = fs::read_to_string(log).unwrap();
         // A suite that is run through debugfs has no outer header.
-        let input = format!("KTAP version 1\n1..1\n{log}");
+        let input = format!("[    0.000000] KTAP version 1\n[    0.000000] 1..1\n{log}");
         let sandbox = builder
             .sandbox
             .dir(&src)
