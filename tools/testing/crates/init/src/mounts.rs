@@ -36,9 +36,12 @@ pub fn assemble_root() -> Result<()> {
         ("/dev/pts", "devpts", ""),
         ("/dev/shm", "tmpfs", "mode=1777"),
         ("/tmp", "tmpfs", "mode=1777"),
+        ("/etc/libibverbs.d", "tmpfs", "mode=755"),
     ] {
         mount(kind, target, kind, options)?;
     }
+    // Otherwise each verbs program would load all of Debian's providers, which is slow.
+    fs::write("/etc/libibverbs.d/rxe.driver", "driver rxe\n")?;
     symlink("/proc/self/fd", "/dev/fd")?;
     for (fd, name) in ["stdin", "stdout", "stderr"].iter().enumerate() {
         symlink(format!("/proc/self/fd/{fd}"), format!("/dev/{name}"))?;
