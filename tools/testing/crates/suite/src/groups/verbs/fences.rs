@@ -241,7 +241,7 @@ fn destroy_qp_during_wait(exporter: Exporter) -> Outcome {
 }
 
 /// A packet that waits at a responder on the same host holds a reference to the queue pair that
-/// sent it, so destroying that one can take until the deadline.
+/// sent it, until the responder lets go of it.
 fn destroy_peer_during_wait(exporter: Exporter) -> Outcome {
     let (nic, buffer) = (Nic::open()?, Buffer::new(exporter, SIZE)?);
     let (region, pair) = (buffer.register(&nic)?, nic.connect_with(FOREVER)?);
@@ -252,11 +252,7 @@ fn destroy_peer_during_wait(exporter: Exporter) -> Outcome {
     assert!(!write.is_done()?);
 
     drop(pair.requester);
-    assert!(
-        start.elapsed() < DEADLINE + AT_ONCE,
-        "it took {:?}",
-        start.elapsed()
-    );
+    assert!(start.elapsed() < AT_ONCE, "it took {:?}", start.elapsed());
     Ok(())
 }
 

@@ -19,8 +19,9 @@ const SIZE: usize = 2 * MIB;
 const BUFINFO: &str = "/sys/kernel/debug/dma_buf/bufinfo";
 
 pub fn tests(group: &mut Group) {
-    add!(group, Exporter::ALL =>
-        closed_then_deregistered, closed_then_exit, many_descriptors, several_nics);
+    add!(group, Exporter::ALL => closed_then_deregistered, closed_then_exit, several_nics);
+    // Each takes a minute or more under emulation, so one of each kind of mapping must do.
+    add!(group, &[Exporter::Vram, Exporter::Udmabuf] => many_descriptors);
 }
 
 /// Whether the kernel still lists any of these dma-bufs.
