@@ -2,7 +2,13 @@
 
 //! An open gpusim device.
 
-use std::{fs::File, io, os::fd::AsRawFd, ptr, sync::Arc};
+use std::{
+    fs::File,
+    io,
+    os::fd::{AsFd, AsRawFd, BorrowedFd},
+    ptr,
+    sync::Arc,
+};
 
 use crate::{Buffer, Request, ioctl, sys};
 
@@ -89,5 +95,11 @@ impl Device {
             ..0 => Err(io::Error::last_os_error()),
             _ => Ok(()),
         }
+    }
+}
+
+impl AsFd for Device {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
     }
 }

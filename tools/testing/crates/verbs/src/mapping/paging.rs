@@ -8,7 +8,7 @@ use std::{ffi::c_void, io, ops::Range, os::fd::AsFd, ptr};
 
 use rustix::{
     io::Errno,
-    mm::{self, Advice, MapFlags, MprotectFlags, ProtFlags},
+    mm::{self, Advice, MapFlags, MprotectFlags, MremapFlags, ProtFlags},
 };
 
 use super::Mapping;
@@ -30,6 +30,8 @@ pub enum Paging {
     ForbidHuge,
     /// Takes away the right to write.
     WriteProtect,
+    /// Gives the right to write back.
+    Unprotect,
     /// Unmaps them. The addresses stay reserved, so that a region never reaches other memory.
     Unmap,
     /// Unmaps them, and maps private zeroes in their place.
@@ -59,6 +61,9 @@ impl Mapping {
                 Paging::PreferHuge => mm::madvise(start, len, Advice::LinuxHugepage),
                 Paging::ForbidHuge => mm::madvise(start, len, Advice::LinuxNoHugepage),
                 Paging::WriteProtect => mm::mprotect(start, len, MprotectFlags::READ),
+                Paging::Unprotect => {
+                    mm::mprotect(start, len, MprotectFlags::READ | MprotectFlags::WRITE)
+                }
                 Paging::Unmap => {
                     mm::mmap_anonymous(start, len, ProtFlags::empty(), fixed).map(drop)
                 }
@@ -74,6 +79,15 @@ impl Mapping {
         let flags = MapFlags::SHARED | MapFlags::FIXED;
         // SAFETY: As in `repage`.
         unsafe { mm::mmap(start, len, READ_WRITE, flags, fd, offset) }?;
+        Ok(())
+    }
+
+    /// Moves private pages to the same range of `to`, with `mremap`, and leaves zeroes behind.
+    pub fn move_pages(&self, range: Range<usize>, to: &Self) -> io::Result<()> {
+        let ((from, len), (to, _)) = (self.pages(range.clone())?, to.pages(range)?);
+        let flags = MremapFlags::MAYMOVE | MremapFlags::DONTUNMAP;
+        // SAFETY: As in `repage`, for both mappings.
+        unsafe { mm::mremap_fixed(from, len, len, flags, to) }?;
         Ok(())
     }
 

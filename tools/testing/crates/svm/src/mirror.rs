@@ -1,0 +1,63 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! `test_hmm`, an owner of device-private pages that knows nothing of peer access.
+
+use std::{fs::File, io, ops::Range};
+
+use crate::{PAGE, ioctl};
+
+/// `struct hmm_dmirror_cmd` of `lib/test_hmm_uapi.h`, a header that the kernel does not install.
+#[repr(C)]
+struct Command {
+    addr: u64,
+    ptr: u64,
+    npages: u64,
+    cpages: u64,
+    faults: u64,
+}
+
+const MIGRATE_TO_DEV: u32 = libc::_IOWR::<Command>(b'H' as u32, 2) as u32;
+const SNAPSHOT: u32 = libc::_IOWR::<Command>(b'H' as u32, 4) as u32;
+
+/// The bits of a snapshot's byte that say what kind of page it is, and the kind that is ours.
+const KIND: u8 = 0x60;
+const DEV_PRIVATE_LOCAL: u8 = 0x20;
+
+/// The driver's view of this process. Dropping it brings the pages back.
+pub struct Mirror(File);
+
+impl Mirror {
+    pub const NODE: &str = "/dev/hmm_dmirror0";
+
+    pub fn open() -> io::Result<Self> {
+        let file = File::options().read(true).write(true).open(Self::NODE)?;
+        Ok(Self(file))
+    }
+
+    /// Migrates whole pages to the device, and returns the bytes that it then holds for them.
+    pub fn migrate(&self, addresses: Range<usize>) -> io::Result<Vec<u8>> {
+        self.call(MIGRATE_TO_DEV, addresses)
+    }
+
+    /// How many of the pages are on the device.
+    pub fn resident(&self, addresses: Range<usize>) -> io::Result<usize> {
+        let pages = addresses.len() / PAGE;
+        let kinds = self.call(SNAPSHOT, addresses)?.into_iter().take(pages);
+        Ok(kinds.filter(|at| at & KIND == DEV_PRIVATE_LOCAL).count())
+    }
+
+    fn call(&self, request: u32, addresses: Range<usize>) -> io::Result<Vec<u8>> {
+        let mut output = vec![0u8; addresses.len()];
+        let command = Command {
+            addr: addresses.start as u64,
+            ptr: output.as_mut_ptr().expose_provenance() as u64,
+            npages: (addresses.len() / PAGE) as u64,
+            cpages: 0,
+            faults: 0,
+        };
+        // SAFETY: Both requests take this type, change no byte of the range, and write at most
+        // `npages` pages to `ptr`.
+        unsafe { ioctl(&self.0, request, command) }?;
+        Ok(output)
+    }
+}
