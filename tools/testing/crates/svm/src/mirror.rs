@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! `test_hmm`, an owner of device-private pages that knows nothing of peer access.
+//! `test_hmm`, the kernel's own owner of device-private pages, which may be huge.
 
 use std::{fs::File, io, ops::Range};
 
@@ -20,17 +20,21 @@ const MIGRATE_TO_DEV: u32 = libc::_IOWR::<Command>(b'H' as u32, 2) as u32;
 const SNAPSHOT: u32 = libc::_IOWR::<Command>(b'H' as u32, 4) as u32;
 
 /// The bits of a snapshot's byte that say what kind of page it is, and the kind that is ours.
-const KIND: u8 = 0x60;
+const KIND: u8 = 0xf0;
 const DEV_PRIVATE_LOCAL: u8 = 0x20;
+const PMD: u8 = 0x04;
 
 /// The driver's view of this process. Dropping it brings the pages back.
 pub struct Mirror(File);
 
 impl Mirror {
-    pub const NODE: &str = "/dev/hmm_dmirror0";
+    /// The device that has no ops for peer access.
+    pub const WITHOUT_PEERS: &str = "/dev/hmm_dmirror0";
+    /// The device that has them.
+    pub const WITH_PEERS: &str = "/dev/hmm_dmirror1";
 
-    pub fn open() -> io::Result<Self> {
-        let file = File::options().read(true).write(true).open(Self::NODE)?;
+    pub fn open(node: &str) -> io::Result<Self> {
+        let file = File::options().read(true).write(true).open(node)?;
         Ok(Self(file))
     }
 
@@ -41,9 +45,18 @@ impl Mirror {
 
     /// How many of the pages are on the device.
     pub fn resident(&self, addresses: Range<usize>) -> io::Result<usize> {
+        self.count(addresses, KIND, DEV_PRIVATE_LOCAL)
+    }
+
+    /// How many of the pages are on the device as part of a huge page.
+    pub fn resident_huge(&self, addresses: Range<usize>) -> io::Result<usize> {
+        self.count(addresses, KIND | PMD, DEV_PRIVATE_LOCAL | PMD)
+    }
+
+    fn count(&self, addresses: Range<usize>, mask: u8, value: u8) -> io::Result<usize> {
         let pages = addresses.len() / PAGE;
         let kinds = self.call(SNAPSHOT, addresses)?.into_iter().take(pages);
-        Ok(kinds.filter(|at| at & KIND == DEV_PRIVATE_LOCAL).count())
+        Ok(kinds.filter(|kind| kind & mask == value).count())
     }
 
     fn call(&self, request: u32, addresses: Range<usize>) -> io::Result<Vec<u8>> {

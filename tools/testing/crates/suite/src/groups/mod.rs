@@ -3,6 +3,7 @@
 //! The tests. A new group is a directory here and a line in [`all`].
 
 mod gpusim;
+mod hmm;
 mod odp;
 mod p2p;
 mod pmem;
@@ -11,13 +12,19 @@ mod verbs;
 use crate::{runner::Group, support::child::Role};
 
 /// The parts that tests have a second process play.
-pub const ROLES: &[Role] = &[gpusim::READER, verbs::IMPORTER, verbs::RECEIVER];
+pub const ROLES: &[Role] = &[
+    gpusim::READER,
+    hmm::TENANT,
+    verbs::IMPORTER,
+    verbs::RECEIVER,
+];
 
 pub fn all() -> Vec<Group> {
     vec![
         gpusim::group(),
         verbs::group(),
         odp::group(),
+        hmm::group(),
         pmem::group(),
         p2p::group(),
     ]

@@ -2,12 +2,15 @@
 
 //! Regions on mapped memory, pinned or on demand, and what the tests of both do to them.
 
-use std::{fs::File, ops::Range};
+use std::{
+    fs::{self, File},
+    ops::Range,
+};
 
 use rustix::fs::{MemfdFlags, memfd_create};
 use verbs::{Access, Flush, Mtu, Path, Request, Status};
 
-use super::{Nic, Op, Outcome, PAGE, PATIENCE, Pair, Registered, Span, Stop, View, across};
+use super::{KIB, Nic, Op, Outcome, PAGE, PATIENCE, Pair, Registered, Span, Stop, View, across};
 
 pub const ON_DEMAND: Access = Access::FULL.union(Access::ON_DEMAND);
 pub const FLUSHES: Access = Access::FLUSH_GLOBAL.union(Access::FLUSH_PERSISTENT);
@@ -28,6 +31,17 @@ pub fn register(nic: &Nic, view: &View, access: Access) -> Outcome<Registered> {
 
 pub fn address(view: &View) -> u64 {
     view.mapping.as_ptr().addr() as u64
+}
+
+/// How much of a view is mapped by huge pages.
+pub fn huge_bytes(view: &View) -> Outcome<usize> {
+    let (maps, start) = (fs::read_to_string("/proc/self/smaps")?, address(view));
+    let kib = maps
+        .lines()
+        .skip_while(|line| !line.starts_with(&format!("{start:x}-")))
+        .find_map(|line| line.strip_prefix("AnonHugePages:")?.strip_suffix("kB"))
+        .ok_or_else(|| Stop::fail("smaps lacks the mapping"))?;
+    Ok(kib.trim().parse::<usize>()? * KIB)
 }
 
 /// Records that a range should now read as zeroes.

@@ -4,7 +4,14 @@
 //!
 //! None of this takes the mapping's lock: to a reader it looks like a write by a device.
 
-use std::{ffi::c_void, io, ops::Range, os::fd::AsFd, ptr};
+use std::{
+    ffi::c_void,
+    fs::File,
+    io,
+    ops::Range,
+    os::fd::{AsFd, FromRawFd, RawFd},
+    ptr,
+};
 
 use rustix::{
     io::Errno,
@@ -45,6 +52,18 @@ impl Mapping {
         // SAFETY: The kernel picks the address, so no existing memory is replaced.
         let start = unsafe { mm::mmap(ptr::null_mut(), size, READ_WRITE, flags, fd, offset) }?;
         Ok(Self::own(start.cast(), size, READ_WRITE))
+    }
+
+    /// Maps memory from `memfd_secret`, which the kernel itself has no mapping of.
+    pub fn secret(size: usize) -> io::Result<Self> {
+        // SAFETY: The call takes only flags, and returns a new descriptor.
+        let file = match unsafe { libc::syscall(libc::SYS_memfd_secret, 0) } {
+            ..0 => return Err(io::Error::last_os_error()),
+            // SAFETY: Nobody else owns it.
+            fd => unsafe { File::from_raw_fd(fd as RawFd) },
+        };
+        file.set_len(size as u64)?;
+        Self::shared(file, 0, size)
     }
 
     /// Changes the pages of `range`, which starts on a page boundary.

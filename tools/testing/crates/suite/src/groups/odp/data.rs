@@ -2,8 +2,6 @@
 
 //! Every verb, with an on-demand region as its source and as its target.
 
-use std::fs;
-
 use verbs::{AddressHandle, Mapping, Paging, QueuePair, Request, Status};
 
 use crate::{
@@ -95,17 +93,6 @@ fn every_verb_on_huge_pages() -> Outcome {
     }
     view.verify();
     Ok(())
-}
-
-/// How much of a view is mapped by huge pages.
-fn huge_bytes(view: &View) -> Outcome<usize> {
-    let (maps, start) = (fs::read_to_string("/proc/self/smaps")?, address(view));
-    let kib = maps
-        .lines()
-        .skip_while(|line| !line.starts_with(&format!("{start:x}-")))
-        .find_map(|line| line.strip_prefix("AnonHugePages:")?.strip_suffix("kB"))
-        .ok_or_else(|| Stop::fail("smaps lacks the mapping"))?;
-    Ok(kib.trim().parse::<usize>()? * KIB)
 }
 
 fn several_sges() -> Outcome {

@@ -2,13 +2,7 @@
 
 //! Pages that are taken from under a region while several queue pairs use it.
 
-use std::{
-    io,
-    ops::Range,
-    sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
-    thread,
-    time::Duration,
-};
+use std::{io, ops::Range, thread, time::Duration};
 
 use rustix::io::Errno;
 use verbs::{Mapping, Paging, Prefetch};
@@ -35,41 +29,6 @@ pub fn tests(group: &mut Group) {
 
 fn lane(index: usize) -> Range<usize> {
     index * LANE..(index + 1) * LANE
-}
-
-/// Runs `work` while another thread repeats `disturb`. `work` gets the count of disturbances.
-fn disturbed(
-    disturb: impl Fn() -> io::Result<()> + Sync,
-    work: impl FnOnce(&dyn Fn() -> usize) -> Outcome,
-) -> Outcome {
-    /// Stops the thread even if `work` panics.
-    struct Stopper<'a>(&'a AtomicBool);
-
-    impl Drop for Stopper<'_> {
-        fn drop(&mut self) {
-            self.0.store(true, Relaxed);
-        }
-    }
-
-    let (stop, count) = (AtomicBool::new(false), AtomicUsize::new(0));
-    thread::scope(|scope| {
-        let stopper = Stopper(&stop);
-        let other = scope.spawn(|| {
-            while !stop.load(Relaxed) {
-                disturb()?;
-                count.fetch_add(1, Relaxed);
-            }
-            io::Result::Ok(())
-        });
-        // A thread that has failed must not be waited for.
-        let outcome = work(&|| match other.is_finished() {
-            true => usize::MAX,
-            false => count.load(Relaxed),
-        });
-        drop(stopper);
-        other.join().expect("the other thread panicked")?;
-        outcome
-    })
 }
 
 /// Random verbs on shared memory, which keeps its data however often `evict` unmaps it.

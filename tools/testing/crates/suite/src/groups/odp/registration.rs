@@ -25,6 +25,7 @@ pub fn tests(group: &mut Group) {
         region_of_4_gib,
         pinned_region_over_1_gib,
         hugetlb_flag_is_refused,
+        secret_memory_is_denied,
         prefetch_faults_the_pages_named,
         prefetch_refuses_a_pinned_region,
     );
@@ -138,5 +139,24 @@ fn prefetch_refuses_a_pinned_region() -> Outcome {
         let result = nic.domain.prefetch(region.sge(0..PAGE), Prefetch::Read);
         fails(result, Errno::INVAL);
     }
+    Ok(())
+}
+
+fn secret_memory_is_denied() -> Outcome {
+    let mapping = match Mapping::secret(SIZE) {
+        Err(error) if Errno::from_io_error(&error) == Some(Errno::NOSYS) => {
+            return Err(Stop::Skip("the kernel has no memfd_secret".into()));
+        }
+        mapping => mapping?,
+    };
+    let (nic, view) = (Nic::open()?, View::adopt(mapping));
+    view.scribble(0..SIZE);
+    let region = register(&nic, &view, ON_DEMAND)?;
+    for op in [Op::READ, Op::WRITE] {
+        let pair = nic.connect()?;
+        nic.post(&pair, op, region.at(9..99))?.denied()?;
+    }
+    nic.verify();
+    view.verify();
     Ok(())
 }

@@ -1,0 +1,144 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Memory that migrates to gpusim, and the switch for peer access.
+
+use std::{fs, ops::Range};
+
+use gpusim::Placement;
+use rustix::io::Errno;
+use svm::Svm;
+use verbs::Mapping;
+
+use crate::support::*;
+
+/// `ib_core.odp_peer_access`. Dropping it restores the value.
+pub struct PeerAccess(String);
+
+impl PeerAccess {
+    const PATH: &str = "/sys/module/ib_core/parameters/odp_peer_access";
+
+    pub fn set(on: bool) -> Outcome<Self> {
+        need(Self::PATH, "build with INFINIBAND_ODP_PEER_ACCESS")?;
+        let before = fs::read_to_string(Self::PATH)?;
+        fs::write(Self::PATH, if on { "Y" } else { "N" })?;
+        Ok(Self(before))
+    }
+
+    pub fn was_on(&self) -> bool {
+        self.0.trim() == "Y"
+    }
+}
+
+impl Drop for PeerAccess {
+    fn drop(&mut self) {
+        if let Err(error) = fs::write(Self::PATH, &self.0) {
+            eprintln!("cannot restore {}: {error}", Self::PATH);
+        }
+    }
+}
+
+pub fn open(index: u32) -> Outcome<Svm> {
+    let svm = Svm(gpu::open_idle(index)?);
+    match svm.info() {
+        Err(error) if Errno::from_io_error(&error) == Some(Errno::NOTTY) => {
+            Err(Stop::Skip("gpusim was built without GPUSIM_SVM".into()))
+        }
+        info => Ok(info.map(|_| svm)?),
+    }
+}
+
+/// Private memory with a shadow, which can be checked without bringing it back.
+pub struct Managed {
+    pub svm: Svm,
+    pub view: View,
+}
+
+impl Managed {
+    pub fn in_ram(size: usize) -> Outcome<Self> {
+        Ok(Self {
+            svm: open(gpu::SMALL)?,
+            view: View::host(size)?,
+        })
+    }
+
+    pub fn in_vram(size: usize) -> Outcome<Self> {
+        let this = Self::in_ram(size)?;
+        this.to_vram(this.all())?;
+        Ok(this)
+    }
+
+    /// More memory on the same device, in VRAM.
+    pub fn sibling(&self, size: usize) -> Outcome<Self> {
+        let (svm, view) = (self.svm.clone(), View::host(size)?);
+        let sibling = Self { svm, view };
+        sibling.to_vram(sibling.all())?;
+        Ok(sibling)
+    }
+
+    /// Memory that has no pages yet.
+    pub fn untouched(svm: &Svm, size: usize) -> Outcome<Self> {
+        let view = View::adopt(Mapping::anonymous(size)?);
+        view.mapping.repage(0..size, verbs::Paging::Discard)?;
+        let svm = svm.clone();
+        Ok(Self { svm, view })
+    }
+
+    pub fn all(&self) -> Range<usize> {
+        0..self.view.mapping.size()
+    }
+
+    pub fn addresses(&self, range: Range<usize>) -> Range<usize> {
+        svm::addresses(&self.view.mapping, range)
+    }
+
+    /// Migrates a range until all of it is in VRAM. A page that is busy stays behind at first.
+    pub fn to_vram(&self, range: Range<usize>) -> Outcome {
+        eventually("the range is in VRAM", || {
+            let addresses = self.addresses(range.clone());
+            self.svm.migrate(addresses.clone(), Placement::Vram)?;
+            let places = self.svm.residency(addresses)?;
+            Ok(places.iter().all(|&place| place == Some(Placement::Vram)))
+        })
+    }
+
+    /// The numbers of the pages that are not in VRAM.
+    pub fn outside_vram(&self) -> Outcome<Vec<usize>> {
+        let places = self.svm.residency(self.addresses(self.all()))?;
+        let outside = |&page: &usize| places[page] != Some(Placement::Vram);
+        Ok((0..places.len()).filter(outside).collect())
+    }
+
+    /// How many pages have ever come back from the device.
+    pub fn returned(&self) -> Outcome<u64> {
+        Ok(self.svm.info()?.to_system)
+    }
+
+    /// Has the GPU store a fresh pattern in a range.
+    pub fn scribble(&self, range: Range<usize>) -> Outcome {
+        let pattern = fresh_pattern();
+        self.svm.fill(&self.view.mapping, range.clone(), pattern)?;
+        let bytes = pattern.bytes(self.addresses(range.clone()));
+        self.view.shadow.write(range.start, &bytes);
+        Ok(())
+    }
+
+    /// The GPU's hash of all the memory.
+    pub fn checksum(&self) -> Outcome<u64> {
+        Ok(self.svm.checksum(self.addresses(self.all()))?)
+    }
+
+    /// Asserts that the GPU finds what the shadow has.
+    #[track_caller]
+    pub fn verify_in_place(&self) -> Outcome {
+        if self.checksum()? != gpusim::checksum(&self.view.shadow.read(self.all())) {
+            self.view.verify();
+            panic!("the GPU found wrong bytes, and the CPU did not");
+        }
+        Ok(())
+    }
+}
+
+/// The numbers of the pages that a range touches.
+pub fn pages_of(range: Range<usize>) -> Vec<usize> {
+    (range.start / PAGE..range.end.div_ceil(PAGE)).collect()
+}
