@@ -17,7 +17,7 @@ use kernel::{
 
 const STEP: usize = SZ_64K;
 
-const FNV_OFFSET_BASIS: u64 = 0xcbf2_9ce4_8422_2325;
+pub(crate) const FNV_OFFSET_BASIS: u64 = 0xcbf2_9ce4_8422_2325;
 const FNV_PRIME: u64 = 0x0100_0000_01b3;
 
 /// Calls `work` for each step of `range`, with its offset and scratch space of its length.
@@ -30,6 +30,38 @@ fn in_steps(range: Range<usize>, mut work: impl FnMut(usize, &mut [u8]) -> Resul
         work(offset, &mut scratch[..STEP.min(range.end - offset)])?;
     }
     Ok(())
+}
+
+/// Gives `write` a range of the pattern whose little-endian word `n` is `value + n * step`.
+pub(crate) fn fill(
+    range: Range<usize>,
+    value: u64,
+    step: u64,
+    write: impl Fn(usize, &[u8]) -> Result,
+) -> Result {
+    in_steps(range, |start, bytes| {
+        for (byte, at) in bytes.iter_mut().zip(start as u64..) {
+            let word = value.wrapping_add(step.wrapping_mul(at / 8));
+            *byte = (word >> (at % 8 * 8)) as u8;
+        }
+        write(start, bytes)
+    })
+}
+
+/// Returns the 64-bit FNV-1a hash of what `read` gives for a range.
+pub(crate) fn checksum(
+    range: Range<usize>,
+    read: impl Fn(usize, &mut [u8]) -> Result,
+) -> Result<u64> {
+    let mut hash = FNV_OFFSET_BASIS;
+    in_steps(range, |start, bytes| {
+        read(start, bytes)?;
+        hash = bytes.iter().fold(hash, |hash, &byte| {
+            (hash ^ u64::from(byte)).wrapping_mul(FNV_PRIME)
+        });
+        Ok(())
+    })?;
+    Ok(hash)
 }
 
 impl Buffer {
@@ -55,15 +87,9 @@ impl Buffer {
         storage.write(offset, src)
     }
 
-    /// Writes a range of the pattern whose little-endian word `n` is `value + n * step`.
     pub(crate) fn fill(&self, offset: u64, size: u64, value: u64, step: u64) -> Result {
-        in_steps(self.range(offset, size)?, |start, bytes| {
-            for (at, byte) in (start as u64..).zip(bytes.iter_mut()) {
-                let word = value.wrapping_add(step.wrapping_mul(at / 8));
-                *byte = (word >> (at % 8 * 8)) as u8;
-            }
-            self.write(start, bytes)
-        })
+        let range = self.range(offset, size)?;
+        fill(range, value, step, |start, bytes| self.write(start, bytes))
     }
 
     pub(crate) fn copy_to(&self, from: u64, dst: &Buffer, to: u64, size: u64) -> Result {
@@ -77,16 +103,8 @@ impl Buffer {
         })
     }
 
-    /// Returns the 64-bit FNV-1a hash of a range.
     pub(crate) fn checksum(&self, offset: u64, size: u64) -> Result<u64> {
-        let mut hash = FNV_OFFSET_BASIS;
-        in_steps(self.range(offset, size)?, |start, bytes| {
-            self.read(start, bytes)?;
-            hash = bytes.iter().fold(hash, |hash, &byte| {
-                (hash ^ u64::from(byte)).wrapping_mul(FNV_PRIME)
-            });
-            Ok(())
-        })?;
-        Ok(hash)
+        let range = self.range(offset, size)?;
+        checksum(range, |start, bytes| self.read(start, bytes))
     }
 }

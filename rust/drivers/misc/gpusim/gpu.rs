@@ -19,7 +19,8 @@ use crate::{
         Placement,
         Storage,
         Vram, //
-    }, //
+    },
+    svm::Svm, //
 };
 use core::{
     mem,
@@ -62,6 +63,8 @@ struct Registry {
 pub(crate) struct Gpu {
     #[pin]
     registry: Mutex<Registry>,
+    #[pin]
+    pub(crate) svm: Svm,
     queue: OwnedQueue,
     vram_size: usize,
     system_size: usize,
@@ -83,6 +86,7 @@ impl Gpu {
                     vram: Some(Vram::new(vram)?),
                     buffers: RBTree::new(),
                 }),
+                svm <- Svm::new(),
                 queue: OwnedQueue::new(c"gpusim")?,
                 system_size: totalram_pages() / 2 * PAGE_SIZE,
                 vram_used: Budget::new()?,
@@ -98,6 +102,7 @@ impl Gpu {
     }
 
     pub(crate) fn info(&self) -> uapi::gpusim_info {
+        self.svm.sweep();
         uapi::gpusim_info {
             vram_size: self.vram_size as u64,
             vram_used: self.vram_used.used() as u64,
@@ -153,7 +158,7 @@ impl Gpu {
         Storage::system(size, &self.system_used, self.system_size)
     }
 
-    /// Allocates VRAM, and evicts any buffer but `spare` to make room.
+    /// Allocates VRAM, and evicts shared pages and any buffer but `spare` to make room.
     ///
     /// The caller must hold no reservation lock.
     pub(crate) fn allocate_vram(
@@ -179,12 +184,17 @@ impl Gpu {
                 return Err(EINTR);
             }
 
-            let first = victims.cursor_front_mut();
-            match first.map(|first| first.remove_current().1.to_key_value()) {
-                Some((_, victim)) => stale |= self.evict(&victim)?,
-                None if mem::take(&mut stale) => victims = self.victims(spare)?,
-                None => return Err(ENOMEM),
+            if victims.is_empty() && mem::take(&mut stale) {
+                victims = self.victims(spare)?;
+                continue;
             }
+            let rival = victims.keys().next().copied();
+            if self.svm.evict_one(|arrival| rival.is_none_or(|rank| (true, arrival) < rank))? {
+                continue;
+            }
+            let first = victims.cursor_front_mut().ok_or(ENOMEM)?;
+            let (_, victim) = first.remove_current().1.to_key_value();
+            stale |= self.evict(&victim)?;
         }
     }
 
@@ -231,7 +241,7 @@ impl Gpu {
         job.wait_interruptible().map(|()| true)
     }
 
-    /// Revokes every buffer and lets go of VRAM.
+    /// Revokes every buffer, evicts every shared page and lets go of VRAM.
     pub(crate) fn shut_down(&self) {
         let mut registry = self.registry.lock();
         registry.vram = None;
@@ -241,5 +251,6 @@ impl Gpu {
         for shared in buffers.values() {
             state::revoke(&mut shared.lock());
         }
+        self.svm.shut_down();
     }
 }

@@ -14,7 +14,8 @@
 //! 5. A move's own lock, which is a leaf.
 //!
 //! The worker of a move takes only the last of these until it has signalled its fence, and never
-//! takes a reservation lock.
+//! takes a reservation lock. The lock of shared virtual memory comes before all but the first, and
+//! is never held together with a reservation lock or the mmap lock.
 
 mod budget;
 mod buffer;
@@ -27,6 +28,8 @@ mod ioctl;
 mod mover;
 mod state;
 mod storage;
+#[cfg_attr(not(CONFIG_GPUSIM_SVM), path = "svm/disabled.rs")]
+mod svm;
 #[cfg(CONFIG_GPUSIM_KUNIT_TEST)]
 mod tests;
 mod touched;

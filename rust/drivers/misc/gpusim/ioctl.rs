@@ -14,7 +14,8 @@ use crate::{
         Handle, //
     },
     mover::Quirks,
-    storage::Placement, //
+    storage::Placement,
+    svm, //
 };
 use kernel::{
     capability::{
@@ -38,7 +39,7 @@ use kernel::{
 
 /// A structure of the uapi, which this crate could not implement traits for otherwise.
 #[repr(transparent)]
-struct Arg<T>(T);
+pub(crate) struct Arg<T>(T);
 
 macro_rules! plain_data {
     ($($name:ident),*) => {$(
@@ -59,10 +60,15 @@ plain_data!(
     gpusim_info,
     gpusim_move,
     gpusim_pin,
-    gpusim_query
+    gpusim_query,
+    gpusim_svm_checksum,
+    gpusim_svm_fill,
+    gpusim_svm_info,
+    gpusim_svm_migrate,
+    gpusim_svm_query
 );
 
-fn read<T>(user: UserPtr) -> Result<T>
+pub(crate) fn read<T>(user: UserPtr) -> Result<T>
 where
     Arg<T>: FromBytes,
 {
@@ -70,7 +76,7 @@ where
     Ok(reader.read::<Arg<T>>()?.0)
 }
 
-fn write<T>(user: UserPtr, value: T) -> Result
+pub(crate) fn write<T>(user: UserPtr, value: T) -> Result
 where
     Arg<T>: AsBytes,
 {
@@ -78,11 +84,11 @@ where
     writer.write(&Arg(value))
 }
 
-fn require(condition: bool) -> Result {
+pub(crate) fn require(condition: bool) -> Result {
     condition.then_some(()).ok_or(EINVAL)
 }
 
-fn placement(value: u32) -> Result<Placement> {
+pub(crate) fn placement(value: u32) -> Result<Placement> {
     match value {
         uapi::GPUSIM_PLACEMENT_VRAM => Ok(Placement::Vram),
         uapi::GPUSIM_PLACEMENT_SYSTEM => Ok(Placement::System),
@@ -199,6 +205,6 @@ pub(crate) fn dispatch(client: &Client, cmd: u32, user: UserPtr) -> Result {
         uapi::GPUSIM_IOCTL_FILL => fill(client, user),
         uapi::GPUSIM_IOCTL_COPY => copy(client, user),
         uapi::GPUSIM_IOCTL_CHECKSUM => checksum(client, user),
-        _ => Err(ENOTTY),
+        _ => svm::dispatch(&client.gpu, cmd, user),
     }
 }

@@ -91,7 +91,7 @@ struct gpusim_svm_query {
  * FILL and CHECKSUM reach each page where it is, in VRAM or in system memory.
  * The exception is a page in VRAM that a write has to copy first, as after
  * fork(): that one returns to system memory. They give EFAULT for a range that
- * the process could not access in that way itself, and for device mappings.
+ * the process could not access in that way itself, or that is not anonymous.
  */
 struct gpusim_svm_fill {
 	__u64 address;
