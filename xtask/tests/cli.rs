@@ -39,6 +39,11 @@ fn bad_arguments_are_named() {
             "cannot share absent: No such file",
         ),
         (&["run", "--share", "file"], "not a folder"),
+        (&["stress", "--duration", "0"], "1..=86400"),
+        (&["stress", "--operations", "0"], "--operations"),
+        (&["stress", "--seed", "x"], "--seed"),
+        (&["stress", "--json", "."], "it is a folder"),
+        (&["stress", "--timeout", "60"], "longer than the run"),
         (&["patches", "edit", "."], "is in the way"),
     ] {
         let (status, stderr) = peerbuf(dir.path(), args);

@@ -7,6 +7,7 @@ mod check_drivers;
 mod patches;
 mod qemu_test;
 mod run;
+mod stress;
 mod test;
 
 use crate::{boot::accel::Accel, build::kconfig::Flavour, checkout::Checkout};
@@ -30,6 +31,8 @@ enum Command {
     QemuTest(qemu_test::Options),
     /// Run a program, or a shell, in the guest
     Run(run::Options),
+    /// Run random verbs in the guest while memory moves, and check every byte
+    Stress(stress::Options),
     /// Run every lint, check and test
     Test(test::Options),
     /// Bring the kernel and the guest's programs up to date, and boot nothing
@@ -89,6 +92,7 @@ fn dispatch(command: Command) -> Result<u8> {
     match command {
         Command::QemuTest(options) => qemu_test::main(&checkout, &options),
         Command::Run(options) => run::main(&checkout, &options),
+        Command::Stress(options) => stress::main(&checkout, &options),
         Command::Test(options) => test::main(&checkout, &options),
         Command::Build(options) => build::main(&checkout, &options),
         Command::CheckDrivers => check_drivers::main(&checkout),

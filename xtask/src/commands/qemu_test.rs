@@ -16,7 +16,7 @@ use std::{
 };
 
 /// The one entry of a report when no test could start.
-const BUILD: &str = "harness::build";
+pub(super) const BUILD: &str = "harness::build";
 
 #[derive(clap::Args, Default)]
 pub struct Options {
@@ -116,7 +116,7 @@ pub fn run(checkout: &Checkout, options: &Options) -> Result<Results> {
 }
 
 /// Finds out before a long run, and without touching the file, that it could not be written.
-fn check_writable(path: &Path) -> Result<()> {
+pub(super) fn check_writable(path: &Path) -> Result<()> {
     let context = || format!("cannot write {}", path.display());
     let name = path.as_os_str().as_encoded_bytes();
     ensure!(

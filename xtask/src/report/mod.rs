@@ -3,6 +3,7 @@
 //! Verdicts, and their renderings.
 
 pub mod junit;
+pub mod stress;
 pub mod text;
 
 use crate::build::kconfig::Flavour;

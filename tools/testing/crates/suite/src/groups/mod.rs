@@ -7,6 +7,7 @@ mod hmm;
 mod odp;
 mod p2p;
 mod pmem;
+mod stress;
 mod verbs;
 
 use crate::{runner::Group, support::child::Role};
@@ -15,6 +16,8 @@ use crate::{runner::Group, support::child::Role};
 pub const ROLES: &[Role] = &[
     gpusim::READER,
     hmm::TENANT,
+    stress::SUPERVISOR,
+    stress::WORKER,
     verbs::IMPORTER,
     verbs::RECEIVER,
 ];
@@ -26,6 +29,7 @@ pub fn all() -> Vec<Group> {
         odp::group(),
         hmm::group(),
         pmem::group(),
+        stress::group(),
         p2p::group(),
     ]
 }

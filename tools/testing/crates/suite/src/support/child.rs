@@ -100,6 +100,11 @@ impl Child {
         Ok(self.process.kill()?)
     }
 
+    /// How the process ended, if it has.
+    pub fn try_wait(&mut self) -> Outcome<Option<ExitStatus>> {
+        Ok(self.process.try_wait()?)
+    }
+
     /// Hangs up, and waits for the process to end.
     pub fn wait(mut self) -> Outcome<ExitStatus> {
         self.channel.0.shutdown(std::net::Shutdown::Write)?;
