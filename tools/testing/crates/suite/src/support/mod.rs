@@ -3,6 +3,7 @@
 //! What the tests are built from.
 
 mod buffer;
+pub mod bufinfo;
 mod check;
 pub mod child;
 mod counters;

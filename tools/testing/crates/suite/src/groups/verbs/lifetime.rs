@@ -2,13 +2,17 @@
 
 //! Who keeps a buffer alive, and that nothing else does.
 
-use std::{fs, process};
+use std::{
+    fs, process,
+    time::{Duration, Instant},
+};
 
 use verbs::{Access, Mapping, dmabuf::Identity};
 
 use crate::{
     runner::{Group, add},
     support::{
+        bufinfo::any_alive,
         child::{Channel, Child, Role},
         link::SecondDevice,
         *,
@@ -16,22 +20,12 @@ use crate::{
 };
 
 const SIZE: usize = 2 * MIB;
-const BUFINFO: &str = "/sys/kernel/debug/dma_buf/bufinfo";
 
 pub fn tests(group: &mut Group) {
     add!(group, Exporter::ALL => closed_then_deregistered, closed_then_exit, several_nics);
-    // Each takes a minute or more under emulation, so one of each kind of mapping must do.
+    // Each takes a minute or more under emulation, so one of each kind of mapping runs in full.
     add!(group, &[Exporter::Vram, Exporter::Udmabuf] => many_descriptors);
-}
-
-/// Whether the kernel still lists any of these dma-bufs.
-fn any_alive(identities: &[Identity]) -> Outcome<bool> {
-    need(BUFINFO, "mount debugfs")?;
-    let list = fs::read_to_string(BUFINFO)?;
-    let mut inodes = list
-        .lines()
-        .filter_map(|line| line.split('\t').nth(5)?.parse().ok());
-    Ok(inodes.any(|inode: u64| identities.iter().any(|it| it.inode == inode)))
+    add!(group, &[Exporter::System, Exporter::Pinned, Exporter::Heap] => descriptors_briefly);
 }
 
 fn closed_then_deregistered(exporter: Exporter) -> Outcome {
@@ -63,8 +57,18 @@ fn closed_then_exit(exporter: Exporter) -> Outcome {
     eventually("the dma-buf is freed", || Ok(!any_alive(&[identity])?))
 }
 
-/// 2048 rounds of export, register, close, WRITE and deregister, with a new buffer for every 32.
 fn many_descriptors(exporter: Exporter) -> Outcome {
+    descriptor_rounds(exporter, Duration::MAX)
+}
+
+fn descriptors_briefly(exporter: Exporter) -> Outcome {
+    descriptor_rounds(exporter, Duration::from_secs(2))
+}
+
+/// 2048 rounds of export, register, close, WRITE and deregister, with a new buffer for every 32.
+///
+/// No buffer is begun once `limit` has passed.
+fn descriptor_rounds(exporter: Exporter, limit: Duration) -> Outcome {
     const SIZE: usize = 4 * PAGE;
 
     let nic = Nic::open()?;
@@ -72,8 +76,8 @@ fn many_descriptors(exporter: Exporter) -> Outcome {
     let descriptors = || -> Outcome<usize> { Ok(fs::read_dir("/proc/self/fd")?.count()) };
     let before = descriptors()?;
 
-    let mut identities = Vec::new();
-    for _ in 0..64 {
+    let (start, mut identities) = (Instant::now(), Vec::new());
+    while identities.len() < 64 && start.elapsed() < limit {
         let buffer = Buffer::new(exporter, SIZE)?;
         identities.push(Identity::of(&buffer.fd)?);
         for round in 0..32 {
@@ -90,6 +94,7 @@ fn many_descriptors(exporter: Exporter) -> Outcome {
         }
         buffer.verify()?;
     }
+    println!("{} rounds", 32 * identities.len());
 
     // The runner checks that gpusim's memory is back to what it was.
     assert_eq!(descriptors()?, before);

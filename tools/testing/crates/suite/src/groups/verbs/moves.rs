@@ -10,6 +10,7 @@ use std::{
 };
 
 use gpusim::{Move, Placement};
+use rustix::io::Errno;
 use verbs::{Mtu, Path, Request, Status};
 
 use crate::{
@@ -23,6 +24,7 @@ const MOVES: u64 = 100;
 pub fn tests(group: &mut Group) {
     add!(group, Exporter::MOVABLE =>
         moves_under_traffic, moves_nonstop, atomics_apply_once, moves_during_registration);
+    add!(group, &[Exporter::Pinned] => registration_waits_for_move);
 }
 
 fn random_move() -> Move {
@@ -230,4 +232,23 @@ fn moves_during_registration(exporter: Exporter) -> Outcome {
     })?;
     assert_eq!(handle.query()?.attachments, 0);
     buffer.verify()
+}
+
+/// A region that pins has to pin the place that the buffer is moving to.
+fn registration_waits_for_move(exporter: Exporter) -> Outcome {
+    let (nic, buffer) = (Nic::open()?, Buffer::new(exporter, SIZE)?);
+    let (pair, handle) = (nic.connect()?, buffer.gpu());
+
+    for to in [Placement::System, Placement::Vram] {
+        handle.start_move(Move::to(to).after(Duration::from_millis(400)))?;
+        let region = buffer.register(&nic)?;
+        assert!(!gpu::is_moving(handle)?, "registration did not wait");
+        assert_eq!(handle.query()?.placement, Some(to));
+        fails(handle.start_move(random_move()), Errno::BUSY);
+        for op in [Op::READ, Op::WRITE] {
+            nic.run(&pair, op, region.at(across(EXTENT, 3000)))?;
+        }
+        buffer.verify()?;
+    }
+    Ok(())
 }
