@@ -2,12 +2,14 @@
 
 //! The tests. A new group is a directory here and a line in [`all`].
 
+mod faults;
 mod gpusim;
 mod hmm;
 mod odp;
 mod p2p;
 mod pmem;
 mod stress;
+mod unprivileged;
 mod verbs;
 
 use crate::{runner::Group, support::child::Role};
@@ -18,6 +20,7 @@ pub const ROLES: &[Role] = &[
     hmm::TENANT,
     stress::SUPERVISOR,
     stress::WORKER,
+    unprivileged::USER,
     verbs::IMPORTER,
     verbs::RECEIVER,
 ];
@@ -31,5 +34,7 @@ pub fn all() -> Vec<Group> {
         pmem::group(),
         stress::group(),
         p2p::group(),
+        unprivileged::group(),
+        faults::group(),
     ]
 }

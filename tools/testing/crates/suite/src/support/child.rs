@@ -105,6 +105,11 @@ impl Child {
         Ok(self.process.try_wait()?)
     }
 
+    /// Waits for a process that ends by itself, for as long as the test may run.
+    pub fn join(mut self) -> Outcome<ExitStatus> {
+        Ok(self.process.wait()?)
+    }
+
     /// Hangs up, and waits for the process to end.
     pub fn wait(mut self) -> Outcome<ExitStatus> {
         self.channel.0.shutdown(std::net::Shutdown::Write)?;

@@ -10,6 +10,8 @@ use std::{
 };
 
 use gpusim::{Buffer, Device, Move, POISON, Placement, State};
+use rustix::io::Errno;
+use svm::Svm;
 use verbs::Mapping;
 
 use super::{Outcome, PAGE, Stop, eventually, need, same_bytes};
@@ -36,6 +38,17 @@ pub fn open_idle(index: u32) -> Outcome<Device> {
         Ok(usage(&device)? == [0; 4])
     })?;
     Ok(device)
+}
+
+/// Opens a device for its shared virtual memory.
+pub fn open_svm(index: u32) -> Outcome<Svm> {
+    let svm = Svm(open(index)?);
+    match svm.info() {
+        Err(error) if Errno::from_io_error(&error) == Some(Errno::NOTTY) => Err(Stop::Skip(
+            "gpusim has no shared virtual memory; enable CONFIG_GPUSIM_SVM".into(),
+        )),
+        info => Ok(info.map(|_| svm)?),
+    }
 }
 
 /// The device's buffers, and the bytes of VRAM, pinned VRAM and system memory that they take.

@@ -20,7 +20,7 @@ pub fn tests(group: &mut Group) {
 }
 
 /// The bytes around the region are in its pages, so they are mapped along with it.
-fn outside_the_region(exporter: Exporter) -> Outcome {
+pub fn outside_the_region(exporter: Exporter) -> Outcome {
     let (nic, buffer) = (Nic::open()?, Buffer::new(exporter, SIZE)?);
     let (start, end) = (PAGE + 0x101, 3 * PAGE + 0x1ff);
     let region = buffer.register_part(&nic, start..end, IOVA + 0x101, Access::FULL)?;
@@ -79,7 +79,7 @@ fn missing_rights(exporter: Exporter) -> Outcome {
     buffer.verify()
 }
 
-fn read_only_fd(exporter: Exporter) -> Outcome {
+pub fn read_only_fd(exporter: Exporter) -> Outcome {
     let nic = Nic::open()?;
     let fd = match exporter.export(SIZE)? {
         (_, Some(handle)) => {

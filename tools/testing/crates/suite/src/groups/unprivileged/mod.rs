@@ -1,0 +1,66 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! `unprivileged::CASE`: what a process with no capabilities and an ordinary uid cannot do.
+
+mod isolation;
+mod random;
+mod random_ioctls;
+mod random_regions;
+mod user;
+
+pub use user::USER;
+
+use crate::{
+    runner::Group,
+    support::{Nic, Outcome, gpu},
+};
+
+/// A test, which runs in a process of its own.
+struct Case {
+    name: &'static str,
+    /// Runs as root, and skips the test if the machine lacks something.
+    needs: fn() -> Outcome,
+    run: fn() -> Outcome,
+}
+
+macro_rules! cases {
+    ($($file:ident::$test:ident needs $needs:ident,)+) => {
+        &[$(Case { name: stringify!($test), needs: $needs, run: $file::$test },)+]
+    };
+}
+
+const CASES: &[Case] = cases![
+    isolation::stale_vram needs nic,
+    isolation::read_only_fd needs nic,
+    isolation::outside_a_region needs nic,
+    isolation::pin_limit needs nic,
+    random_ioctls::random_buffer_ioctls needs idle_gpu,
+    random_ioctls::random_svm_ioctls needs svm,
+    random_regions::random_registrations needs nic,
+];
+
+fn idle_gpu() -> Outcome {
+    gpu::open_idle(gpu::SMALL).map(drop)
+}
+
+fn nic() -> Outcome {
+    idle_gpu()?;
+    Nic::open().map(drop)
+}
+
+fn svm() -> Outcome {
+    gpu::open_svm(gpu::SMALL).map(drop)
+}
+
+pub fn group() -> Group {
+    Group::new("unprivileged", &[tests])
+}
+
+fn tests(group: &mut Group) {
+    for (index, case) in CASES.iter().enumerate() {
+        group.add(case.name, move || {
+            (case.needs)()?;
+            user::run(index)
+        });
+    }
+}
