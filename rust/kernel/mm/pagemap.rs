@@ -14,7 +14,9 @@ use crate::{
     error::from_err_ptr,
     io::{
         io_project,
-        IoSysMap, //
+        IoBackend,
+        IoSysMap,
+        IoSysMapBackend, //
     },
     page::{
         PAGE_SHIFT,
@@ -67,7 +69,7 @@ pub trait Owner: Send + Sync + 'static {
     /// What a page holds while it is in use. Its destructor must not sleep either.
     type Lease: Send + Sync;
 
-    /// Returns the memory of a page.
+    /// Returns the memory of a page, which must be aligned to 8 bytes.
     fn memory(&self, index: usize) -> Result<IoSysMap<'_, [u8]>>;
 
     /// Returns whether `peer` may use the pages that hold `lease` where they are.
@@ -210,7 +212,7 @@ impl<T: Owner> Pagemap<T> {
                             ops: Self::OPS,
                             owner: this.as_ptr().cast(),
                             nr_range: 1,
-                            ..pin_init::zeroed()
+                            ..Default::default()
                         });
                         (&raw mut (*raw).__bindgen_anon_1).cast::<bindings::range>().write(range);
                         bindings::memremap_pages(raw, bindings::NUMA_NO_NODE)
@@ -306,9 +308,12 @@ impl<'a, T: Owner> DevicePage<'a, T> {
         unsafe { Atomic::from_ptr(bindings::page_zone_device_data(self.raw).cast()) }
     }
 
-    /// Returns exactly [`PAGE_SIZE`] bytes.
+    /// Returns exactly [`PAGE_SIZE`] bytes, aligned for a peer's 64-bit accesses.
     fn memory(&self) -> Result<IoSysMap<'a, [u8]>> {
         let memory = self.pagemap.owner.memory(self.index())?;
+        if !IoSysMapBackend::as_ptr(memory).cast::<u64>().is_aligned() {
+            return Err(EINVAL);
+        }
         Ok(io_project!(memory, [try: 0..PAGE_SIZE]))
     }
 }

@@ -172,11 +172,12 @@ impl Gpu {
             return Err(ENOMEM);
         }
 
+        let attempt = || Storage::vram(&vram, size, contiguous, &self.vram_used);
         let mut victims = Victims::new();
         // Whether the list of victims may be out of date, so that a new one could help.
         let mut stale = true;
         loop {
-            match Storage::vram(&vram, size, contiguous, &self.vram_used) {
+            match attempt() {
                 Err(ENOSPC) => (),
                 result => return result,
             }
@@ -189,10 +190,16 @@ impl Gpu {
                 continue;
             }
             let rival = victims.keys().next().copied();
-            if self.svm.evict_one(|arrival| rival.is_none_or(|rank| (true, arrival) < rank))? {
+            if self
+                .svm
+                .evict_one(|arrival| rival.is_none_or(|rank| (true, arrival) < rank))?
+            {
                 continue;
             }
-            let first = victims.cursor_front_mut().ok_or(ENOMEM)?;
+            let Some(first) = victims.cursor_front_mut() else {
+                // Somebody else may have swept up a block since the attempt above.
+                return attempt().map_err(|error| if error == ENOSPC { ENOMEM } else { error });
+            };
             let (_, victim) = first.remove_current().1.to_key_value();
             stale |= self.evict(&victim)?;
         }

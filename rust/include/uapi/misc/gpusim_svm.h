@@ -13,6 +13,7 @@
  * EINVAL	an unknown flag or value, a reserved field that is not 0, or a
  *		range that wraps
  * ENODEV	the device was unbound
+ * ENOMEM	memory is short
  * EINTR	a signal arrived
  *
  * One that fails may have done the start of its range. INFO never gives ENODEV.
@@ -51,9 +52,10 @@ struct gpusim_svm_info {
  * @migrated: output; the pages that moved
  *
  * Pages that are there already stay as they are, and so do pages that cannot
- * move at present: those that are pinned, swapped out or on another device.
- * Huge pages are split. Pages and buffers compete for VRAM, and what entered it
- * first is evicted first, even the start of this range.
+ * move at present: those that are pinned, swapped out, merged by KSM or on
+ * another device. Huge pages are split. Pages and buffers compete for VRAM, and
+ * what entered it first is evicted first, even the start of this range. Room is
+ * made before the range is looked at.
  *
  * EFAULT means that part of the range is not mapped, EINVAL that it is not
  * private and anonymous, and ENOMEM that no room can be made.
@@ -89,9 +91,10 @@ struct gpusim_svm_query {
  * @step: the difference from each word to the next
  *
  * FILL and CHECKSUM reach each page where it is, in VRAM or in system memory.
- * The exception is a page in VRAM that a write has to copy first, as after
- * fork(): that one returns to system memory. They give EFAULT for a range that
- * the process could not access in that way itself, or that is not anonymous.
+ * The exception is a write to a page that is mapped read-only, as after fork()
+ * or mprotect(): that one returns to system memory. They give EFAULT for a range
+ * that lacks the permission, or whose pages are not anonymous once faulted in.
+ * Protection keys are ignored.
  */
 struct gpusim_svm_fill {
 	__u64 address;

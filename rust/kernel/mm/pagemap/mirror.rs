@@ -161,7 +161,7 @@ impl<'a, T: Owner> Mirror<'a, T> {
 
     /// Copies bytes out, and migrates none of the pagemap's pages.
     ///
-    /// Fails with [`EFAULT`] unless the memory is anonymous and readable.
+    /// Fails with [`EFAULT`] unless the memory is readable and its pages are anonymous.
     pub fn read(&self, address: usize, dst: &mut [u8]) -> Result {
         self.for_each_piece(address, dst.len(), VALID, |piece, range| {
             piece.copy_to_slice(&mut dst[range]);
@@ -170,7 +170,7 @@ impl<'a, T: Owner> Mirror<'a, T> {
 
     /// Copies bytes in. A page of the pagemap migrates only if it is mapped read-only.
     ///
-    /// Fails with [`EFAULT`] unless the memory is anonymous and writable.
+    /// Fails with [`EFAULT`] unless the memory is writable and its pages are anonymous.
     pub fn write(&self, address: usize, src: &[u8]) -> Result {
         self.for_each_piece(address, src.len(), VALID | WRITE, |piece, range| {
             piece.copy_from_slice(&src[range]);

@@ -35,6 +35,8 @@ pub enum Paging {
     PreferHuge,
     /// `MADV_NOHUGEPAGE`.
     ForbidHuge,
+    /// `mlock`.
+    Lock,
     /// Takes away the right to write.
     WriteProtect,
     /// Gives the right to write back.
@@ -79,6 +81,7 @@ impl Mapping {
                 Paging::Reclaim => mm::madvise(start, len, Advice::LinuxPageOut),
                 Paging::PreferHuge => mm::madvise(start, len, Advice::LinuxHugepage),
                 Paging::ForbidHuge => mm::madvise(start, len, Advice::LinuxNoHugepage),
+                Paging::Lock => mm::mlock(start, len),
                 Paging::WriteProtect => mm::mprotect(start, len, MprotectFlags::READ),
                 Paging::Unprotect => {
                     mm::mprotect(start, len, MprotectFlags::READ | MprotectFlags::WRITE)

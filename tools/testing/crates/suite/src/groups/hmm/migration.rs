@@ -24,6 +24,7 @@ pub fn tests(group: &mut Group) {
         malloc_memory_migrates,
         absent_and_huge_pages_migrate,
         pinned_pages_stay,
+        locked_pages_are_freed_at_unmap,
         gpu_write_after_fork_copies_first,
         gpu_write_after_lazy_free_survives_reclaim,
         pressure_evicts_the_oldest,
@@ -131,6 +132,17 @@ fn pinned_pages_stay() -> Outcome {
     assert_eq!(memory.outside_vram()?, pages_of(pinned.clone()));
     nic.run(&nic.connect()?, Op::WRITE, region.at(pinned))?;
     memory.verify_in_place()
+}
+
+/// There are too few of them to fill a batch of `mlock`'s, which would hide a reference left in it.
+fn locked_pages_are_freed_at_unmap() -> Outcome {
+    let memory = Managed::in_ram(4 * PAGE)?;
+    memory.view.mapping.repage(memory.all(), Paging::Lock)?;
+    memory.to_vram(memory.all())?;
+    memory.verify_in_place()?;
+    memory.view.mapping.repage(memory.all(), Paging::Unmap)?;
+    assert_eq!(memory.svm.info()?.resident, 0);
+    Ok(())
 }
 
 fn gpu_write_after_fork_copies_first() -> Outcome {
