@@ -20,8 +20,9 @@ pub(super) const BUILD: &str = "harness::build";
 
 #[derive(clap::Args, Default)]
 pub struct Options {
-    /// Run the test of this name, or else those whose names contain it
-    filter: Option<String>,
+    /// For each, run the test of this name, or else those whose names contain it
+    #[arg(value_name = "FILTER")]
+    filters: Vec<String>,
     /// Print the tests' names and run nothing
     #[arg(long, conflicts_with_all = ["json", "junit"])]
     list: bool,
@@ -80,12 +81,11 @@ pub fn main(checkout: &Checkout, options: &Options) -> Result<u8> {
 
 fn prepare(checkout: &Checkout, options: &Options) -> Result<(Image, Plan)> {
     let image = Image::build(checkout, options.guest.flavour, false)?;
-    let filter = options.filter.as_deref().unwrap_or_default();
     let plan = Plan::everything(&image)?.only(|name| {
         let prefixes = options.prefixes;
         prefixes.is_empty() || prefixes.iter().any(|prefix| name.starts_with(prefix))
     });
-    let plan = plan.select(filter).map_err(usage)?;
+    let plan = plan.select_each(&options.filters).map_err(usage)?;
     Ok((image, plan))
 }
 

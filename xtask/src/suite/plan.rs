@@ -112,6 +112,18 @@ impl Plan {
         Ok(plan)
     }
 
+    /// The tests that any of `filters` selects, or all if there is none. Each has to match.
+    pub fn select_each(&self, filters: &[String]) -> Result<Self> {
+        if filters.is_empty() {
+            return self.select("");
+        }
+        let mut wanted = BTreeSet::new();
+        for filter in filters {
+            wanted.extend(self.select(filter)?.names());
+        }
+        Ok(self.only(|name| wanted.contains(name)))
+    }
+
     /// The suite and case, if just one KUnit case is wanted. KUnit's filter can pick out no more.
     fn lone_case(&self) -> Option<(&str, &str)> {
         let mut cases = self.0.iter().flat_map(|unit| match unit {

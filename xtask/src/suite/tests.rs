@@ -473,6 +473,22 @@ fn a_filter_takes_an_exact_name_or_else_every_match() {
 }
 
 #[test]
+fn several_filters_take_each_test_once_and_must_all_match() {
+    let plan = programs(&["verbs::write", "verbs::write_imm", "gpusim::fill"]);
+    let select = |filters: &[&str]| {
+        let filters: Vec<_> = filters.iter().map(|&filter| filter.to_owned()).collect();
+        plan.select_each(&filters).map(|plan| plan.names())
+    };
+    assert_eq!(select(&[]).unwrap(), plan.names());
+    assert_eq!(
+        select(&["fill", "verbs::write", "gpusim"]).unwrap(),
+        ["verbs::write", "gpusim::fill"]
+    );
+    let error = select(&["fill", "absent"]).unwrap_err().to_string();
+    assert!(error.starts_with("no test matches `absent`"), "{error}");
+}
+
+#[test]
 fn a_filter_that_matches_nothing_fails_with_the_nearest_names() {
     let plan = programs(&[
         "a",
