@@ -12,6 +12,7 @@ pub mod checkout;
 pub mod commands;
 pub mod files;
 pub mod lint;
+pub mod mutants;
 pub mod parse;
 pub mod progress;
 pub mod provision;

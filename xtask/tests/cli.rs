@@ -44,6 +44,8 @@ fn bad_arguments_are_named() {
         (&["stress", "--seed", "x"], "--seed"),
         (&["stress", "--json", "."], "it is a folder"),
         (&["stress", "--timeout", "60"], "longer than the run"),
+        (&["mutants", "absent"], "no mutant matches `absent`"),
+        (&["mutants", "--json", "."], "it is a folder"),
         (&["patches", "edit", "."], "is in the way"),
     ] {
         let (status, stderr) = peerbuf(dir.path(), args);

@@ -9,7 +9,7 @@ use super::{
     kernel::{Kbuild, Kernel},
     rdma_core, selftests,
 };
-use crate::{cache, checkout::Checkout, files, sandbox::Sandbox};
+use crate::{cache, checkout::Checkout, files, mutants::catalog::Mutant, sandbox::Sandbox};
 use anyhow::Result;
 use std::{
     fs::{self, File},
@@ -35,14 +35,27 @@ pub struct Image {
 impl Image {
     /// Builds whatever is out of date. With `symbols`, the image has the files for a debugger.
     pub fn build(checkout: &Checkout, flavour: impl Into<Flavour>, symbols: bool) -> Result<Self> {
+        Self::build_with(checkout, flavour, symbols, None)
+    }
+
+    /// Like [`Self::build`], with a fault seeded in the kernel and in nothing else.
+    pub fn build_with(
+        checkout: &Checkout,
+        flavour: impl Into<Flavour>,
+        symbols: bool,
+        mutant: Option<&Mutant>,
+    ) -> Result<Self> {
         let builder = Builder::open(checkout)?;
-        let kbuild = Kbuild::new(&builder, flavour)?;
+        let mut kbuild = Kbuild::new(&builder, flavour)?;
         // What fails quickly comes before what takes long.
         kbuild.configure()?;
         let libraries = rdma_core::build(&builder)?;
         let cargo = Cargo::new(&builder)?;
         let programs = cargo.build()?;
         let (hmm_tests, selftests) = selftests::build(&builder, &kbuild)?;
+        if let Some(mutant) = mutant {
+            kbuild.mutate(mutant)?;
+        }
         let kernel = kbuild.build()?;
 
         let dir = new_run(&builder.cache.join("runs"))?;

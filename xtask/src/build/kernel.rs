@@ -12,6 +12,7 @@ use super::{
 use crate::{
     cache,
     files::{self, File},
+    mutants::catalog::Mutant,
     progress,
     provision::sources::Project,
     series::added,
@@ -58,6 +59,7 @@ pub struct Kbuild<'a> {
     builder: &'a Builder,
     name: &'static str,
     requested: Config,
+    mutated: bool,
     pub tree: Patched,
     pub src: Place,
     pub out: Place,
@@ -83,10 +85,18 @@ impl<'a> Kbuild<'a> {
             builder,
             name,
             requested,
+            mutated: false,
             tree,
             src: tree::source(builder, Project::Linux),
             out,
         })
+    }
+
+    /// Seeds a fault in the source tree, where it stays until the tree is next brought up to date.
+    pub fn mutate(&mut self, mutant: &Mutant) -> Result<()> {
+        self.mutated = true;
+        self.tree = tree::sync_with(self.builder, Project::Linux, Some(mutant))?;
+        Ok(())
     }
 
     fn make(&self) -> Cmd<'_> {
@@ -127,7 +137,7 @@ impl<'a> Kbuild<'a> {
         files::remove(&self.record())
     }
 
-    /// The output of every make since this file was last removed.
+    /// The output of every make, other than a mutant's, since this file was last removed.
     pub fn history(&self) -> PathBuf {
         self.out.host.join("history.log")
     }
@@ -186,7 +196,10 @@ impl<'a> Kbuild<'a> {
 
     /// Runs make, and returns what it had to say.
     fn compile(&self, arguments: &[&str]) -> Result<String> {
-        let log = self.out.host.join("make.log");
+        let log = match self.mutated {
+            true => self.builder.cache.log("mutant"),
+            false => self.out.host.join("make.log"),
+        };
         // The log of a build that was killed still has warnings that the lint must see.
         self.archive(&log)?;
         let title = format!("Building the {} kernel", self.name);
@@ -204,7 +217,7 @@ impl<'a> Kbuild<'a> {
     }
 
     fn archive(&self, log: &Path) -> Result<()> {
-        if log.exists() {
+        if log.exists() && !self.mutated {
             let mut history = fs::File::options()
                 .append(true)
                 .create(true)

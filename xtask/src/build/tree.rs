@@ -8,6 +8,7 @@ use super::{Builder, Place};
 use crate::{
     cache,
     files::{self, File},
+    mutants::catalog::Mutant,
     progress,
     provision::sources::{self, Project},
     series::{
@@ -68,13 +69,21 @@ pub fn pristine(builder: &Builder, project: Project) -> Result<PathBuf> {
 
 /// Brings the project's `src` up to date with the checkout.
 pub fn sync(builder: &Builder, project: Project) -> Result<Patched> {
+    sync_with(builder, project, None)
+}
+
+/// Like [`sync`], with a fault seeded. That is one of the inputs, so the next sync undoes it.
+pub fn sync_with(builder: &Builder, project: Project, mutant: Option<&Mutant>) -> Result<Patched> {
     let patches = patch::load(&builder.checkout, project)?;
     let ours = (project == Project::Linux).then(|| added::in_checkout(&builder.checkout));
     let ours = ours.transpose()?;
     let pristine = pristine(builder, project)?;
     let home = builder.place(project.name()).host;
-    cache::memo(&home.join("src.json"), &(&patches, &ours), || {
-        let overlay = replay::overlay(&pristine, &patches, ours.as_ref())?;
+    cache::memo(&home.join("src.json"), &(&patches, &ours, mutant), || {
+        let mut overlay = replay::overlay(&pristine, &patches, ours.as_ref())?;
+        if let Some(mutant) = mutant {
+            mutant.apply(&mut overlay)?;
+        }
         lay(&home, &overlay)?;
         let paths = overlay.keys().cloned();
         let (changed, added) = paths.partition(|path| pristine.join(path).exists());

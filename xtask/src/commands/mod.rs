@@ -4,6 +4,7 @@
 
 mod build;
 mod check_drivers;
+mod mutants;
 mod patches;
 mod qemu_test;
 mod run;
@@ -33,6 +34,8 @@ enum Command {
     Run(run::Options),
     /// Run random verbs in the guest while memory moves, and check every byte
     Stress(stress::Options),
+    /// Seed faults in the kernel, one at a time, and check that the tests catch each
+    Mutants(mutants::Options),
     /// Run every lint, check and test
     Test(test::Options),
     /// Bring the kernel and the guest's programs up to date, and boot nothing
@@ -93,6 +96,7 @@ fn dispatch(command: Command) -> Result<u8> {
         Command::QemuTest(options) => qemu_test::main(&checkout, &options),
         Command::Run(options) => run::main(&checkout, &options),
         Command::Stress(options) => stress::main(&checkout, &options),
+        Command::Mutants(options) => mutants::main(&checkout, &options),
         Command::Test(options) => test::main(&checkout, &options),
         Command::Build(options) => build::main(&checkout, &options),
         Command::CheckDrivers => check_drivers::main(&checkout),

@@ -11,6 +11,7 @@ use crate::{
         tools::{self, CLIPPY, DENY, FMT, TEST},
         warnings,
     },
+    mutants::catalog::Catalog,
     report::Tally,
     series,
 };
@@ -100,6 +101,9 @@ pub fn main(checkout: &Checkout, options: &Options) -> Result<u8> {
         tools::kernel_format(&builder, &kbuild, t)
     });
     score.check("checkpatch", |t| checkpatch::check(&builder, t));
+    score.check("mutants apply", |_| {
+        Catalog::load(checkout)?.check(&builder)
+    });
 
     if !options.quick && score.check("kernel build", |_| kbuild.build().map(drop)) {
         score.check("kernel warnings", |_| warnings::check(&kbuild));
