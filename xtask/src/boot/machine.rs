@@ -89,8 +89,25 @@ const NO_PEER_PATH: Machine = Machine {
     ..P2P_IOMMU_OFF
 };
 
+/// Each of the two guests that these tests get. With one CPU, neither spins while the other runs.
+pub const TWO_HOSTS: Machine = Machine {
+    tests: "two_hosts::",
+    qemu: &[
+        "-machine q35 -cpu EPYC -smp 1 -m 1G",
+        "-object memory-backend-ram,id=vram0,size=64M",
+        "-device ivshmem-plain,memdev=vram0,addr=10",
+    ],
+    cmdline: "",
+    modules: &["ib_uverbs", "rdma_rxe", "gpusim", "virtio_net"],
+    nodes: &[
+        "/dev/gpusim0",
+        "/dev/infiniband/uverbs0",
+        "/sys/class/net/eth0",
+    ],
+};
+
 /// A test runs on the machine with the longest prefix of its name.
-pub const MACHINES: &[&Machine] = &[&STANDARD, &P2P, &P2P_IOMMU_OFF, &NO_PEER_PATH];
+pub const MACHINES: &[&Machine] = &[&STANDARD, &P2P, &P2P_IOMMU_OFF, &NO_PEER_PATH, &TWO_HOSTS];
 
 impl Machine {
     pub fn runs(&self, test: &str) -> bool {

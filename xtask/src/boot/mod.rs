@@ -8,3 +8,4 @@ pub mod machine;
 pub mod qemu;
 pub mod session;
 pub mod terminal;
+pub mod wire;

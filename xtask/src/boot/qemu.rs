@@ -11,7 +11,7 @@ use super::{
     machine::Machine,
     session::{Event, Link},
 };
-use crate::build::image::Image;
+use crate::{build::image::Image, sandbox::Sandbox};
 use anyhow::{Context, Result};
 use peerbuf_protocol::{PAYLOAD_TAG, PORT, READ_ONLY_9P, Request, SHARE_TAG};
 use std::{
@@ -42,10 +42,11 @@ pub struct Launch<'a> {
 }
 
 impl Launch<'_> {
-    fn command(&self, accel: Accel) -> Command {
+    /// The command that runs QEMU in `sandbox`. More of QEMU's options may follow.
+    pub fn command(&self, sandbox: &Sandbox, accel: Accel) -> Command {
         let image = self.image;
         // The kernel finds init in the root, where the payload also appears as /opt.
-        let mut sandbox = (image.sandbox)
+        let mut sandbox = sandbox
             .bind_read_only(image.sandbox.root(), "/run/root")
             .bind_read_only(&image.payload(), "/run/root/opt")
             .bind(&image.nvdimms(), "/run/nvdimms")
@@ -84,9 +85,16 @@ impl Launch<'_> {
     }
 
     pub fn start(&self, accel: Accel) -> Result<Qemu> {
-        let log_path = self.image.console_log();
+        let mut command = self.command(&self.image.sandbox, accel);
+        Qemu::spawn(&mut command, self.image.console_log())
+    }
+}
+
+impl Qemu {
+    /// Runs a [`Launch::command`], and appends the console to the file at `log_path`.
+    pub fn spawn(command: &mut Command, log_path: PathBuf) -> Result<Self> {
         let log = File::options().append(true).create(true).open(&log_path)?;
-        let mut child = (self.command(accel))
+        let mut child = command
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())
@@ -110,7 +118,7 @@ impl Launch<'_> {
             let _ = for_console.send(Event::Exited);
         });
         let requests = Arc::new(Mutex::new(requests));
-        Ok(Qemu {
+        Ok(Self {
             child,
             queue,
             log: log_path,

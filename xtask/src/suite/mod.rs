@@ -9,9 +9,14 @@ pub mod plan;
 pub mod runner;
 #[cfg(test)]
 mod tests;
+mod two_hosts;
 
 use crate::{
-    boot::{accel::Accel, machine::MACHINES, qemu::Launch},
+    boot::{
+        accel::Accel,
+        machine::{MACHINES, TWO_HOSTS},
+        qemu::Launch,
+    },
     build::image::Image,
     report::Outcome,
 };
@@ -31,6 +36,12 @@ pub fn run(
     let mut outcomes = Vec::new();
     for machine in MACHINES {
         let plan = plan.only(|name| machine.runs(name));
+        if machine.tests == TWO_HOSTS.tests {
+            let verdicts = two_hosts::run(image, &plan, accel, timeout)?;
+            verdicts.iter().for_each(&mut *observe);
+            outcomes.extend(verdicts);
+            continue;
+        }
         let mut launch = |accel: Accel| {
             let launch = Launch {
                 image,

@@ -9,6 +9,7 @@ mod odp;
 mod p2p;
 mod pmem;
 mod stress;
+mod two_hosts;
 mod unprivileged;
 mod verbs;
 
@@ -34,6 +35,7 @@ pub fn all() -> Vec<Group> {
         pmem::group(),
         stress::group(),
         p2p::group(),
+        two_hosts::group(),
         unprivileged::group(),
         faults::group(),
     ]

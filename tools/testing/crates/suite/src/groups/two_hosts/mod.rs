@@ -1,0 +1,40 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! `two_hosts::CASE`: RDMA between the GPUs of two guests, over a link that loses packets.
+//!
+//! The harness runs each test in both guests at once. Each guest is a requester and a responder.
+
+mod control;
+mod exchange;
+mod host;
+mod model;
+mod tally;
+
+use crate::{
+    runner::{Group, add},
+    support::Outcome,
+};
+use model::Kind;
+
+pub fn group() -> Group {
+    Group::new(
+        "two_hosts",
+        &[|group| {
+            add!(group, reads, atomics_apply_once, mixed_verbs);
+        }],
+    )
+}
+
+// Each test meets its other half on a port of its own, in case one guest is a test ahead.
+
+fn reads() -> Outcome {
+    exchange::run(7001, &[Kind::Read])
+}
+
+fn atomics_apply_once() -> Outcome {
+    exchange::run(7002, &[Kind::FetchAdd, Kind::FetchAdd, Kind::Swap])
+}
+
+fn mixed_verbs() -> Outcome {
+    exchange::run(7003, &[Kind::Read, Kind::Write, Kind::FetchAdd, Kind::Swap])
+}

@@ -1,0 +1,145 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The requests of both hosts, and what they leave in both buffers.
+//!
+//! The hosts build the same model from one seed, so each knows what the other does to its buffer.
+
+use fastrand::Rng;
+use gpusim::Pattern;
+
+use crate::support::KIB;
+
+/// The requests that a host has in flight. A responder remembers 16 READs and atomics.
+const BATCH: usize = 12;
+
+/// A repeated READ sees what later requests have stored, so within a round each request has a lane
+/// to itself in both buffers. The first lane holds [`WORD`].
+const LANE: usize = 6 * KIB;
+const LANES: usize = 1 + 2 * BATCH;
+pub const SIZE: usize = (LANES * LANE).next_multiple_of(4 * KIB);
+
+/// Every atomic works on this word, so one that applies twice or never spoils all later results.
+const WORD: usize = 0x128;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Read,
+    Write,
+    FetchAdd,
+    /// A compare-and-swap that finds what it expects.
+    Swap,
+}
+
+/// A request, with offsets into the requester's buffer and the responder's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Work {
+    pub kind: Kind,
+    pub local: usize,
+    pub remote: usize,
+    pub len: usize,
+    /// What an atomic should find, and what it adds or stores.
+    pub old: u64,
+    pub operand: u64,
+}
+
+pub struct Model {
+    rng: Rng,
+    /// What each host's buffer should hold.
+    pub buffers: [Vec<u8>; 2],
+}
+
+impl Model {
+    pub fn new(seed: u64) -> Self {
+        let mut rng = Rng::with_seed(seed);
+        let buffers = [(); 2].map(|()| {
+            let (value, step) = (rng.u64(..), rng.u64(..) | 1);
+            Pattern { value, step }.bytes(0..SIZE)
+        });
+        Self { rng, buffers }
+    }
+
+    /// Draws each host's requests for a round, and applies them to the buffers.
+    pub fn round(&mut self, kinds: &[Kind]) -> [Vec<Work>; 2] {
+        let mut free = [(); 2].map(|()| Vec::from_iter(1..LANES));
+        free.iter_mut().for_each(|lanes| self.rng.shuffle(lanes));
+        [0, 1].map(|host| {
+            let request = |n| {
+                let lanes = (free[host][n], free[1 - host][BATCH + n]);
+                let work = self.draw(host, kinds, lanes);
+                self.apply(host, work);
+                work
+            };
+            (0..BATCH).map(request).collect()
+        })
+    }
+
+    fn draw(&mut self, host: usize, kinds: &[Kind], (local, remote): (usize, usize)) -> Work {
+        let rng = &mut self.rng;
+        let kind = kinds[rng.usize(..kinds.len())];
+        let len = match kind {
+            Kind::Read => rng.usize(1..=5 * KIB),
+            Kind::Write => rng.usize(1..=3 * KIB),
+            Kind::FetchAdd | Kind::Swap => 8,
+        };
+        let mut within = |lane| lane * LANE + rng.usize(..=LANE - len);
+        let (local, remote) = match kind {
+            Kind::Read | Kind::Write => (within(local), within(remote)),
+            Kind::FetchAdd | Kind::Swap => (within(local), WORD),
+        };
+        let word = self.buffers[1 - host][WORD..].first_chunk();
+        Work {
+            kind,
+            local,
+            remote,
+            len,
+            old: u64::from_ne_bytes(*word.expect("the word is in the buffer")),
+            operand: rng.u64(1..),
+        }
+    }
+
+    fn apply(&mut self, host: usize, work: Work) {
+        let [first, second] = &mut self.buffers;
+        let (near, far) = match host {
+            0 => (first, second),
+            _ => (second, first),
+        };
+        let local = &mut near[work.local..][..work.len];
+        let remote = &mut far[work.remote..][..work.len];
+        let new = match work.kind {
+            Kind::Read => return local.copy_from_slice(remote),
+            Kind::Write => return remote.copy_from_slice(local),
+            Kind::FetchAdd => work.old.wrapping_add(work.operand),
+            Kind::Swap => work.operand,
+        };
+        local.copy_from_slice(&work.old.to_ne_bytes());
+        remote.copy_from_slice(&new.to_ne_bytes());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_two_requests_of_a_round_share_a_byte() {
+        let mut model = Model::new(1);
+        for _ in 0..50 {
+            let batches = model.round(&[Kind::Read, Kind::Write]);
+            for host in 0..2 {
+                let ours = batches[host].iter().map(|it| (it.local, it.len));
+                let theirs = batches[1 - host].iter().map(|it| (it.remote, it.len));
+                let mut used = Vec::from_iter(ours.chain(theirs).chain([(WORD, 8), (SIZE, 0)]));
+                used.sort();
+                assert!(used.windows(2).all(|it| it[0].0 + it[0].1 <= it[1].0));
+            }
+        }
+    }
+
+    #[test]
+    fn each_atomic_finds_what_the_last_one_left() {
+        let [batch, _] = Model::new(1).round(&[Kind::FetchAdd]);
+        for pair in batch.windows(2) {
+            assert_eq!(pair[1].old, pair[0].old.wrapping_add(pair[0].operand));
+        }
+    }
+}
