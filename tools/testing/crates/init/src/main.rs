@@ -42,6 +42,8 @@ fn supervise() -> Result<()> {
         .env("PATH", "/usr/local/bin:/usr/sbin:/usr/bin")
         .env("HOME", "/root")
         .env("LANG", "C.UTF-8")
+        // The tests may do anything to this machine.
+        .env("PEERBUF_HARNESS", "1")
         .spawn()
         .context("starting the agent")?;
     loop {

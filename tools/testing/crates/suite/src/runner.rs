@@ -16,8 +16,12 @@ use std::{
 
 use libtest_mimic::{Arguments, Completion, Failed, Trial};
 
-use crate::support::{Outcome, Stop, gpu};
+use crate::{
+    admission::admit,
+    support::{Outcome, Stop, gpu, settings},
+};
 
+const BAD_USAGE: u8 = 2;
 const SKIPPED: u8 = 77;
 
 /// Ends a test that is stuck in a call which has no timeout of its own.
@@ -60,6 +64,11 @@ impl Group {
             }));
     }
 
+    #[cfg(test)]
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.trials.iter().map(Trial::name)
+    }
+
     pub fn add_each<T>(&mut self, case: &str, variants: &[T], test: fn(T) -> Outcome)
     where
         T: Copy + Display + Send + 'static,
@@ -72,6 +81,10 @@ impl Group {
 
 pub fn run(groups: Vec<Group>) -> ExitCode {
     let mut arguments = Arguments::from_args();
+    if let Err(problem) = settings::check() {
+        eprintln!("error: {problem}");
+        return ExitCode::from(BAD_USAGE);
+    }
     // The tests share the devices and read their counters.
     arguments.test_threads = Some(1);
     let trials = groups.into_iter().flat_map(|group| group.trials).collect();
@@ -104,7 +117,7 @@ fn run_one(name: &str, test: impl FnOnce() -> Outcome) -> Result<Completion, Fai
     };
     fastrand::seed(seed ^ gpusim::checksum(name.as_bytes()));
 
-    match gpu::without_leaks(test) {
+    match admit(name).and_then(|()| gpu::without_leaks(test)) {
         Ok(()) => Ok(Completion::Completed),
         Err(Stop::Fail(message)) => Err(message.into()),
         Err(Stop::Skip(reason)) => {

@@ -13,7 +13,7 @@ use std::{
 use rdma_sys::*;
 use rustix::io::Errno;
 
-use crate::handle::Handle;
+use crate::handle::{Handle, check};
 
 /// The port that everything in this crate uses.
 pub(crate) const PORT: u8 = 1;
@@ -99,6 +99,15 @@ impl Context {
     pub fn ipv4_gid(&self) -> io::Result<Option<Gid>> {
         let is_ipv4 = |gid: &Gid| gid.address.to_ipv4_mapped().is_some();
         Ok(self.gids()?.into_iter().find(is_ipv4))
+    }
+
+    /// Whether the device does fetch-and-add and compare-and-swap.
+    pub fn has_atomics(&self) -> io::Result<bool> {
+        // SAFETY: The struct is plain data, for which zeroes are valid.
+        let mut attr: ibv_device_attr = unsafe { mem::zeroed() };
+        // SAFETY: The context is live, and `attr` is writable.
+        check(unsafe { ibv_query_device(self.as_ptr(), &mut attr) })?;
+        Ok(attr.atomic_cap != ibv_atomic_cap::IBV_ATOMIC_NONE)
     }
 
     pub(crate) fn as_ptr(&self) -> *mut ibv_context {

@@ -53,6 +53,8 @@ pub struct QueuePair {
     handle: Handle<ibv_qp, (ProtectionDomain, CompletionQueue)>,
     gid: Gid,
     pub(crate) reliable: bool,
+    /// It was created for ATOMIC WRITE and FLUSH, which few devices have.
+    placement: bool,
     /// Held while a request is built in the queue pair's own `ibv_qp_ex`.
     pub(crate) builder: Mutex<()>,
 }
@@ -74,12 +76,20 @@ impl QueuePair {
         completions: &CompletionQueue,
         gid: Gid,
     ) -> io::Result<Self> {
-        let mut this = Self::create(domain, completions, gid, true)?;
+        let create = |placement| Self::create(domain, completions, gid, true, placement);
+        let mut this = create(true).or_else(|error| match Errno::from_io_error(&error) {
+            Some(Errno::OPNOTSUPP | Errno::INVAL) => create(false),
+            _ => Err(error),
+        })?;
+        let mut access = Access::FULL;
+        access.set(
+            Access::FLUSH_GLOBAL | Access::FLUSH_PERSISTENT,
+            this.placement,
+        );
         let mask = Mask::IBV_QP_PKEY_INDEX | Mask::IBV_QP_PORT | Mask::IBV_QP_ACCESS_FLAGS;
         this.enter(ibv_qp_state::IBV_QPS_INIT, mask, |attr| {
             attr.port_num = PORT;
-            attr.qp_access_flags =
-                (Access::FULL | Access::FLUSH_GLOBAL | Access::FLUSH_PERSISTENT).bits();
+            attr.qp_access_flags = access.bits();
         })?;
         Ok(this)
     }
@@ -90,7 +100,7 @@ impl QueuePair {
         completions: &CompletionQueue,
         gid: Gid,
     ) -> io::Result<Self> {
-        let mut this = Self::create(domain, completions, gid, false)?;
+        let mut this = Self::create(domain, completions, gid, false, false)?;
         let mask = Mask::IBV_QP_PKEY_INDEX | Mask::IBV_QP_PORT | Mask::IBV_QP_QKEY;
         this.enter(ibv_qp_state::IBV_QPS_INIT, mask, |attr| {
             attr.port_num = PORT;
@@ -147,6 +157,11 @@ impl QueuePair {
         }
     }
 
+    /// Whether the queue pair takes ATOMIC WRITE and FLUSH.
+    pub fn has_placement_verbs(&self) -> bool {
+        self.placement
+    }
+
     /// Where the requests of both queues complete.
     pub fn completions(&self) -> &CompletionQueue {
         &self.handle.parents().1
@@ -165,6 +180,7 @@ impl QueuePair {
         completions: &CompletionQueue,
         gid: Gid,
         reliable: bool,
+        placement: bool,
     ) -> io::Result<Self> {
         let context = domain.context();
         if completions.context().as_ptr() != context.as_ptr() {
@@ -191,6 +207,8 @@ impl QueuePair {
         attr.qp_type = ibv_qp_type::IBV_QPT_UD;
         if reliable {
             attr.qp_type = ibv_qp_type::IBV_QPT_RC;
+        }
+        if placement {
             attr.comp_mask |= ibv_qp_init_attr_mask::IBV_QP_INIT_ATTR_SEND_OPS_FLAGS.0;
             let ops = Ops::IBV_QP_EX_WITH_ATOMIC_WRITE | Ops::IBV_QP_EX_WITH_FLUSH;
             attr.send_ops_flags = ops.0.into();
@@ -209,6 +227,7 @@ impl QueuePair {
             handle,
             gid,
             reliable,
+            placement,
             builder: Mutex::new(()),
         })
     }

@@ -198,6 +198,9 @@ impl QueuePair {
     /// Posts a request that only the `ibv_wr_*` interface can express. `add` returns `None` if
     /// the provider lacks the operation.
     fn build(&self, id: u64, add: impl FnOnce(*mut ibv_qp_ex) -> Option<()>) -> io::Result<()> {
+        if !self.has_placement_verbs() {
+            return Err(Errno::OPNOTSUPP.into());
+        }
         let _guard = self.builder.lock().unwrap_or_else(PoisonError::into_inner);
         // SAFETY: The queue pair is live.
         let qp = unsafe { ibv_qp_to_qp_ex(self.as_ptr()) };

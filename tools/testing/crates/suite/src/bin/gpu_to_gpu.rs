@@ -84,8 +84,11 @@ fn sender(mut socket: UnixStream) -> Result {
 }
 
 fn receiver(mut socket: UnixStream) -> Result {
-    let context = Context::open("rxe0")?;
-    let gid = context.ipv4_gid()?.ok_or("rxe0 has no IPv4 address")?;
+    let name = env::var("PEERBUF_DEVICE").ok().filter(|it| !it.is_empty());
+    let context = Context::open(name.as_deref().unwrap_or("rxe0"))?;
+    let gid = context
+        .ipv4_gid()?
+        .ok_or("the device has no IPv4 address")?;
     let domain = ProtectionDomain::new(&context)?;
     let completions = CompletionQueue::new(&context, 1)?;
     // Both GPUs are on this node, so the queue pair is its own peer.

@@ -2,6 +2,7 @@
 
 //! The tests. A new group is a directory here and a line in [`all`].
 
+mod choice;
 mod faults;
 mod gpusim;
 mod hmm;
@@ -36,6 +37,7 @@ pub fn all() -> Vec<Group> {
         stress::group(),
         p2p::group(),
         two_hosts::group(),
+        choice::group(),
         unprivileged::group(),
         faults::group(),
     ]

@@ -4,7 +4,7 @@
 
 use std::{fs, thread, time::Duration};
 
-use super::{Nic, Outcome};
+use super::{Feature, Nic, Outcome};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Counters {
@@ -16,6 +16,7 @@ pub struct Counters {
 
 impl Counters {
     pub fn read(nic: &Nic) -> Outcome<Self> {
+        Feature::Counters.need()?;
         let read = |counter| -> Outcome<u64> {
             let path = format!(
                 "/sys/class/infiniband/{}/ports/1/hw_counters/{counter}",

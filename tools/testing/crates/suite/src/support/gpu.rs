@@ -14,7 +14,7 @@ use rustix::io::Errno;
 use svm::Svm;
 use verbs::Mapping;
 
-use super::{Outcome, PAGE, Stop, eventually, need, same_bytes};
+use super::{Disturbance, Outcome, PAGE, Stop, eventually, need, same_bytes};
 
 /// The device whose VRAM is small enough to fill.
 pub const SMALL: u32 = 0;
@@ -143,6 +143,7 @@ pub struct Unbound(Option<String>);
 
 impl Unbound {
     pub fn new(index: u32) -> Outcome<Self> {
+        Disturbance::Unbind.permit()?;
         let device = pci_device(index)?;
         let address = device.file_name().and_then(|name| name.to_str());
         let address = address.ok_or_else(|| Stop::fail("the PCI device has no name"))?;

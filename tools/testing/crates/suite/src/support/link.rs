@@ -4,7 +4,7 @@
 
 use std::process::Command;
 
-use super::{Outcome, Stop};
+use super::{Disturbance, Outcome, Stop};
 
 /// Runs a command line whose words hold no spaces, and returns its output.
 #[track_caller]
@@ -36,6 +36,7 @@ impl SecondDevice {
     const ADDRESS: &str = "203.0.113.1/32";
 
     pub fn add() -> Outcome<Self> {
+        Disturbance::Links.permit()?;
         tool(&format!("ip link add {} up type dummy", Self::LINK))?;
         let device = Self(());
         tool(&format!(

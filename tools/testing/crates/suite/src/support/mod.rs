@@ -9,10 +9,12 @@ pub mod child;
 mod counters;
 mod disturbed;
 mod exporter;
+pub mod features;
 pub mod gpu;
 pub mod link;
 mod nic;
 pub mod paged;
+pub mod settings;
 mod transfer;
 mod view;
 
@@ -21,7 +23,9 @@ pub use check::{Outcome, Stop, eventually, fails, need, same_bytes};
 pub use counters::Counters;
 pub use disturbed::disturbed;
 pub use exporter::Exporter;
+pub use features::Feature;
 pub use nic::{Nic, Pair};
+pub use settings::Disturbance;
 pub use transfer::{Op, Pending, Span, Transfer, Verb};
 pub use view::{View, fresh_pattern};
 

@@ -4,12 +4,12 @@
 
 use std::{cell::Cell, ops::Range};
 
-use verbs::{Access, CompletionQueue, Context, Gid, Path, ProtectionDomain, QueuePair};
+use verbs::{Access, CompletionQueue, Context, Gid, Mtu, Path, ProtectionDomain, QueuePair};
 
-use super::{KIB, Op, Outcome, Pending, Registered, Span, Transfer, View, eventually, need};
-
-/// The device that the guest provides.
-const DEVICE: &str = "rxe0";
+use super::{
+    Feature, KIB, Op, Outcome, Pending, Registered, Span, Transfer, View, eventually, need,
+    settings,
+};
 
 const HOST_SIZE: usize = 384 * KIB;
 
@@ -29,8 +29,10 @@ pub struct Nic {
 }
 
 impl Nic {
+    /// Opens the device that the user has chosen.
     pub fn open() -> Outcome<Self> {
-        Self::named(DEVICE)
+        Feature::Usable.need()?;
+        Self::named(&settings::device())
     }
 
     pub fn named(name: &str) -> Outcome<Self> {
@@ -72,6 +74,9 @@ impl Nic {
     }
 
     pub fn connect_with(&self, path: Path) -> Outcome<Pair> {
+        if path.mtu == Mtu::Bytes4096 {
+            Feature::LargeMtu.need()?;
+        }
         let mut requester = QueuePair::reliable(&self.domain, &self.completion_queue()?, self.gid)?;
         let mut responder = QueuePair::reliable(&self.domain, &self.completion_queue()?, self.gid)?;
         requester.connect(responder.endpoint(), path)?;

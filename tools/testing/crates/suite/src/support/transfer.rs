@@ -6,7 +6,7 @@ use std::{fmt, ops::Range};
 
 use verbs::{Completion, CompletionQueue, Region, Remote, Request, Sge, Status};
 
-use super::{Outcome, PATIENCE, Pair, Stop, view::Shadow};
+use super::{Feature, Outcome, PATIENCE, Pair, Stop, view::Shadow};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verb {
@@ -165,6 +165,11 @@ impl Transfer {
     }
 
     pub fn post(self, pair: &Pair) -> Outcome<Pending> {
+        match self.op.verb() {
+            Verb::AtomicWrite => Feature::Placement.need()?,
+            verb if verb.is_atomic() => Feature::Atomics.need()?,
+            _ => {}
+        }
         let sges = |spans: &[Span]| spans.iter().map(Span::sge).collect::<Vec<_>>();
         let (local, at, token) = (&sges(&self.local), self.remote[0].remote(), self.token);
         let (old, immediate) = (local[0], self.immediate());

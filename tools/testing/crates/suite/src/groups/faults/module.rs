@@ -4,7 +4,7 @@
 
 use std::fs;
 
-use crate::support::{Outcome, link::tool, need};
+use crate::support::{Disturbance, Outcome, link::tool, need};
 
 /// A module that is loaded.
 pub struct Module {
@@ -15,6 +15,7 @@ pub struct Module {
 
 impl Module {
     pub fn find(name: &'static str) -> Outcome<Self> {
+        Disturbance::Modules.permit()?;
         need(
             format!("/sys/module/{name}/refcnt"),
             "build it as a module, with CONFIG_MODULE_UNLOAD",

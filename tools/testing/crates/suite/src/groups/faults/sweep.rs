@@ -11,7 +11,7 @@ use std::{
 
 use rustix::io::Errno;
 
-use crate::support::{Outcome, Stop, need};
+use crate::support::{Disturbance, Outcome, Stop, need};
 
 const FAIL_NTH: &str = "/proc/thread-self/fail-nth";
 const DEBUGFS: &str = "/sys/kernel/debug";
@@ -65,6 +65,7 @@ pub struct Sweep {
 
 impl Sweep {
     pub fn new() -> Outcome<Self> {
+        Disturbance::Faults.permit()?;
         let settings = SETTINGS
             .iter()
             .map(|(name, value)| Setting::change(name, value));

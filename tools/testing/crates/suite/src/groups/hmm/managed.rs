@@ -19,6 +19,7 @@ impl PeerAccess {
 
     pub fn set(on: bool) -> Outcome<Self> {
         need(Self::PATH, "build with INFINIBAND_ODP_PEER_ACCESS")?;
+        Disturbance::Parameters.permit()?;
         let before = fs::read_to_string(Self::PATH)?;
         fs::write(Self::PATH, if on { "Y" } else { "N" })?;
         Ok(Self(before))

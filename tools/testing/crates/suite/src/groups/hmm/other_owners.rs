@@ -26,6 +26,9 @@ pub fn tests(group: &mut Group) {
 }
 
 fn open(node: &str) -> Outcome<Mirror> {
+    if !Path::new(node).exists() {
+        Disturbance::Modules.permit()?;
+    }
     if !Path::new(node).exists() && link::tool("modprobe test_hmm").is_err() {
         need(node, "build with TEST_HMM")?;
     }

@@ -37,6 +37,7 @@ pub fn tests(group: &mut Group) {
 fn give_to_vfio() -> Outcome<PathBuf> {
     let device = Path::new("/sys/bus/pci/devices").join(ADDRESS);
     need(&device, "put an ivshmem-plain device behind a root port")?;
+    Disturbance::Unbind.permit()?;
     let driver = fs::read_link(device.join("driver"))?;
     if driver.ends_with("gpusim") {
         fs::write(device.join("driver_override"), "vfio-pci")?;

@@ -4,7 +4,7 @@
 
 use std::{fs, io};
 
-use crate::support::Outcome;
+use crate::support::{Disturbance, Outcome};
 
 const PARAMETER: &str = "/sys/module/ib_core/parameters/odp_peer_access";
 
@@ -17,6 +17,7 @@ pub struct PeerAccess {
 impl PeerAccess {
     /// Returns `None` on a kernel that has no such switch.
     pub fn find() -> Outcome<Option<Self>> {
+        Disturbance::Parameters.permit()?;
         match fs::read_to_string(PARAMETER) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
             original => Ok(Some(Self {

@@ -14,7 +14,7 @@ use rustix::{
 
 use super::CASES;
 use crate::support::{
-    Outcome, Stop,
+    Disturbance, Outcome, Stop,
     child::{Channel, Child, Role},
     gpu,
 };
@@ -71,6 +71,7 @@ struct SharedNode {
 
 impl SharedNode {
     fn new(index: u32) -> Outcome<Self> {
+        Disturbance::Permissions.permit()?;
         let path = format!("/dev/gpusim{index}");
         let old = fs::metadata(&path)?.permissions();
         fs::set_permissions(&path, Permissions::from_mode(0o666))?;
