@@ -3,7 +3,7 @@
 //! One run's own copy of everything that it boots, so that other runs can build meanwhile.
 
 use super::{
-    Builder,
+    Builder, external,
     guest::Cargo,
     kconfig::Flavour,
     kernel::{Kbuild, Kernel},
@@ -53,6 +53,7 @@ impl Image {
         let cargo = Cargo::new(&builder)?;
         let programs = cargo.build()?;
         let (hmm_tests, selftests) = selftests::build(&builder, &kbuild)?;
+        let external = external::build(&builder, &kbuild, &cargo)?;
         if let Some(mutant) = mutant {
             kbuild.mutate(mutant)?;
         }
@@ -75,6 +76,14 @@ impl Image {
             &hmm_tests,
             &payload.join("usr/bin").join(selftests::PROGRAM),
         )?;
+        for (from, name) in external {
+            let copy = if from.is_dir() {
+                copy_files
+            } else {
+                files::copy
+            };
+            copy(&from, &payload.join(external::HOME).join(name))?;
+        }
         fs::create_dir(image.nvdimms())?;
         for name in &programs.names {
             files::copy(

@@ -2,6 +2,7 @@
 
 //! Builds the kernel, rdma-core and the guest's programs in the cache.
 
+mod external;
 pub mod guest;
 pub mod image;
 pub mod kconfig;

@@ -3,6 +3,7 @@
 //! The tests. A new group is a directory here and a line in [`all`].
 
 mod choice;
+mod external;
 mod faults;
 mod gpusim;
 mod hmm;
@@ -40,5 +41,6 @@ pub fn all() -> Vec<Group> {
         choice::group(),
         unprivileged::group(),
         faults::group(),
+        external::group(),
     ]
 }

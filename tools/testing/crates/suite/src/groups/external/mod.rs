@@ -1,0 +1,15 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! `external::SUITE::CASE`: other people's tests and programs, unedited.
+
+mod expected;
+mod kselftest_dma_buf;
+mod program;
+mod tap;
+
+use crate::runner::Group;
+
+pub fn group() -> Group {
+    let files: &[fn(&mut Group)] = &[kselftest_dma_buf::tests];
+    Group::new("external", files)
+}
