@@ -37,9 +37,19 @@ pub struct Options {
     /// If there are any, only the tests whose names start with one of these.
     #[arg(skip)]
     prefixes: &'static [&'static str],
+    #[arg(skip)]
+    left_out: &'static [&'static str],
 }
 
 impl Options {
+    /// All tests but those whose names start with one of `left_out`.
+    pub fn without(left_out: &'static [&'static str]) -> Self {
+        Self {
+            left_out,
+            ..Self::default()
+        }
+    }
+
     /// The tests that reach the DMA importer, with upstream's in place of ours.
     pub fn on_c_importer() -> Self {
         let mut options = Self {
@@ -85,6 +95,7 @@ fn prepare(checkout: &Checkout, options: &Options) -> Result<(Image, Plan)> {
         let prefixes = options.prefixes;
         prefixes.is_empty() || prefixes.iter().any(|prefix| name.starts_with(prefix))
     });
+    let plan = plan.only(|name| !options.left_out.iter().any(|it| name.starts_with(it)));
     let plan = plan.select_each(&options.filters).map_err(usage)?;
     Ok((image, plan))
 }

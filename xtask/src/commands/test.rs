@@ -18,6 +18,9 @@ use crate::{
 use anyhow::{Result, ensure};
 use xshell::Shell;
 
+/// The guest's tests whose names start with one of these are left to `qemu-test`.
+const TOO_SLOW: &[&str] = &[];
+
 #[derive(clap::Args)]
 pub struct Options {
     /// Stop before anything that needs a built kernel
@@ -118,7 +121,7 @@ pub fn main(checkout: &Checkout, options: &Options) -> Result<u8> {
                 "qemu-test --importer c",
                 qemu_test::Options::on_c_importer(),
             ),
-            ("qemu-test", qemu_test::Options::default()),
+            ("qemu-test", qemu_test::Options::without(TOO_SLOW)),
         ] {
             score.tests(name, |_| {
                 Ok(Tally::of(&qemu_test::run(checkout, &options)?.tests))
