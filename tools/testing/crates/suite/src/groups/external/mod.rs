@@ -6,10 +6,11 @@ mod expected;
 mod kselftest_dma_buf;
 mod program;
 mod tap;
+mod ucx;
 
 use crate::runner::Group;
 
 pub fn group() -> Group {
-    let files: &[fn(&mut Group)] = &[kselftest_dma_buf::tests];
+    let files: &[fn(&mut Group)] = &[kselftest_dma_buf::tests, ucx::tests];
     Group::new("external", files)
 }
