@@ -15,9 +15,11 @@ pub const HOME: &str = "usr/lib/peerbuf";
 /// Files and folders, each with its path under [`HOME`].
 pub type Parts = Vec<(PathBuf, &'static str)>;
 
-pub fn build(builder: &Builder, kbuild: &Kbuild<'_>, _: &Cargo<'_>) -> Result<Parts> {
+pub fn build(builder: &Builder, kbuild: &Kbuild<'_>, cargo: &Cargo<'_>) -> Result<Parts> {
+    let library = |name| (cargo.programs().host.join(name), name);
     let mut parts = Parts::new();
     parts.extend(kselftest::build(builder, kbuild)?);
+    parts.push(library("libgpusim_preload.so"));
     Ok(parts)
 }
 

@@ -4,6 +4,8 @@
 
 mod expected;
 mod kselftest_dma_buf;
+mod perftest;
+mod preload;
 mod program;
 mod tap;
 mod ucx;
@@ -11,6 +13,11 @@ mod ucx;
 use crate::runner::Group;
 
 pub fn group() -> Group {
-    let files: &[fn(&mut Group)] = &[kselftest_dma_buf::tests, ucx::tests];
+    let files: &[fn(&mut Group)] = &[
+        kselftest_dma_buf::tests,
+        ucx::tests,
+        preload::tests,
+        perftest::tests,
+    ];
     Group::new("external", files)
 }

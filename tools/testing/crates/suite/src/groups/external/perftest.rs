@@ -1,0 +1,124 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! perftest on VRAM, through the preload library.
+//!
+//! perftest checks no data. So the test takes hold of both sides' dma-bufs while they run, and
+//! looks into them afterwards.
+
+use std::{
+    fs,
+    os::fd::OwnedFd,
+    process::{Child, ExitStatus},
+    thread,
+    time::Duration,
+};
+
+use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
+use verbs::Mapping;
+
+use super::preload::on_vram;
+use crate::{
+    runner::Group,
+    support::{Counters, KIB, Nic, Outcome, Stop, eventually, gpu, need, same_bytes},
+};
+
+/// A buffer has room for two messages, and starts out random. Transfers are between the client's
+/// first half and the server's second.
+const MESSAGE: usize = 16 * KIB;
+const PORT: u16 = 18515;
+
+pub fn tests(group: &mut Group) {
+    group.add_each("perftest", &["ib_write_bw", "ib_read_lat"], runs_on_vram);
+}
+
+fn runs_on_vram(program: &str) -> Outcome {
+    need(format!("/usr/bin/{program}"), "install perftest")?;
+    let nic = Nic::open()?;
+    let device = gpu::open_idle(gpu::SMALL)?;
+    let (counters, moves) = (Counters::read(&nic)?, device.info()?.moves);
+
+    let mut server = Side::start(program, &nic, None)?;
+    eventually("the server listens", || {
+        assert_eq!(server.poll()?, None, "the server has ended");
+        let listening = format!(":{PORT:04X} 00000000:0000 0A");
+        Ok(fs::read_to_string("/proc/net/tcp")?.contains(&listening))
+    })?;
+    let mut client = Side::start(program, &nic, Some("127.0.0.1"))?;
+    loop {
+        let ends = [server.poll()?, client.poll()?];
+        let failed = ends.iter().flatten().any(|end| !end.success());
+        assert!(!failed, "the server and the client gave {ends:?}");
+        if ends.iter().all(Option::is_some) {
+            break;
+        }
+        thread::sleep(Duration::from_millis(20));
+    }
+
+    let (near, far) = (client.contents()?, server.contents()?);
+    same_bytes(MESSAGE, &far[MESSAGE..], &near[..MESSAGE]);
+    assert!(near[..MESSAGE] != near[MESSAGE..], "the data is not random");
+
+    let faults = counters.rise(&nic)?.faults;
+    assert!(faults >= 2, "rxe mapped {faults} dma-buf extents");
+    let info = device.info()?;
+    let found = (info.buffers, info.system_used, info.moves);
+    assert_eq!(found, (2, 0, moves), "both buffers have stayed in VRAM");
+    assert!(info.vram_used >= 4 * MESSAGE as u64, "{info:?}");
+    Ok(())
+}
+
+/// The server or the client. Dropping it kills the process.
+struct Side {
+    process: Child,
+    dmabuf: Option<OwnedFd>,
+}
+
+impl Side {
+    fn start(program: &str, nic: &Nic, server: Option<&str>) -> Outcome<Self> {
+        // -F and -u allow for an emulated CPU: no steady clock, and seconds for an acknowledgement.
+        let options = format!(
+            "-d {} -x {} -p {PORT} -s {MESSAGE} -n 64 -F -u 20",
+            nic.name, nic.gid.index
+        );
+        let mut command = on_vram(program)?;
+        Ok(Self {
+            process: command.args(options.split(' ')).args(server).spawn()?,
+            dmabuf: None,
+        })
+    }
+
+    /// How the process ended, if it has. Until then, looks out for its dma-buf.
+    fn poll(&mut self) -> Outcome<Option<ExitStatus>> {
+        let end = self.process.try_wait()?;
+        if end.is_none() && self.dmabuf.is_none() {
+            self.dmabuf = self.find_dmabuf();
+        }
+        Ok(end)
+    }
+
+    fn find_dmabuf(&self) -> Option<OwnedFd> {
+        let process = pidfd_open(Pid::from_child(&self.process), PidfdFlags::empty()).ok()?;
+        let descriptors = fs::read_dir(format!("/proc/{}/fd", self.process.id())).ok()?;
+        descriptors.flatten().find_map(|entry| {
+            let target = fs::read_link(entry.path()).ok()?;
+            target.to_str()?.strip_prefix("/dmabuf:")?;
+            let number = entry.file_name().to_str()?.parse().ok()?;
+            pidfd_getfd(&process, number, PidfdGetfdFlags::empty()).ok()
+        })
+    }
+
+    #[track_caller]
+    fn contents(&self) -> Outcome<Vec<u8>> {
+        let Some(dmabuf) = &self.dmabuf else {
+            return Err(Stop::fail("the program was never seen to hold a dma-buf"));
+        };
+        Ok(Mapping::read_only(dmabuf, 0, 2 * MESSAGE)?.read(0..2 * MESSAGE))
+    }
+}
+
+impl Drop for Side {
+    fn drop(&mut self) {
+        let _ = self.process.kill();
+        let _ = self.process.wait();
+    }
+}
