@@ -7,7 +7,7 @@ use crate::{
     build::{Builder, guest::Cargo, kconfig::Profile, kernel::Kbuild},
     checkout::{self, Checkout},
     lint::{
-        checkpatch,
+        checkpatch, python,
         tools::{self, CLIPPY, DENY, FMT, TEST},
         warnings,
     },
@@ -86,6 +86,7 @@ pub fn main(checkout: &Checkout, options: &Options) -> Result<u8> {
 
     let builder = Builder::open(checkout)?;
     score.check("shellcheck", |t| tools::shell_scripts(&builder, t));
+    score.check("python lints", |t| python::check(&builder, t));
     let workspace = Cargo::new(&builder)?;
     let guest = |args: &[&[&str]]| workspace.sandbox.command("cargo").args(args.concat());
     let release = &["--release"][..];

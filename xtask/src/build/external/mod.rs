@@ -3,6 +3,7 @@
 //! Gathers what the `external::` tests need beyond Debian's packages.
 
 mod kselftest;
+mod rdma_core;
 
 use super::{Builder, guest::Cargo, kernel::Kbuild};
 use crate::{cache, files, progress};
@@ -19,6 +20,8 @@ pub fn build(builder: &Builder, kbuild: &Kbuild<'_>, cargo: &Cargo<'_>) -> Resul
     let library = |name| (cargo.programs().host.join(name), name);
     let mut parts = Parts::new();
     parts.extend(kselftest::build(builder, kbuild)?);
+    parts.extend(rdma_core::build(builder)?);
+    parts.push(library("libpyverbs_gpusim.so"));
     parts.push(library("libgpusim_preload.so"));
     Ok(parts)
 }

@@ -7,6 +7,7 @@ mod kselftest_dma_buf;
 mod perftest;
 mod preload;
 mod program;
+mod rdma_core;
 mod tap;
 mod ucx;
 
@@ -18,6 +19,7 @@ pub fn group() -> Group {
         ucx::tests,
         preload::tests,
         perftest::tests,
+        rdma_core::tests,
     ];
     Group::new("external", files)
 }
