@@ -19,7 +19,7 @@ use anyhow::{Result, ensure};
 use xshell::Shell;
 
 /// The guest's tests whose names start with one of these are left to `qemu-test`.
-const TOO_SLOW: &[&str] = &[];
+const TOO_SLOW: &[&str] = &["external::kselftest::rdma::"];
 
 #[derive(clap::Args)]
 pub struct Options {

@@ -10,6 +10,8 @@ const SCRIPT: &str = r#"
     tests=$1/tools/testing/selftests
     gcc -O2 -D_GNU_SOURCE= -I "$tests" "$tests/drivers/dma-buf/udmabuf.c" -o udmabuf
     gcc -O2 -D_GNU_SOURCE= -I "$tests" "$tests/dmabuf-heaps/dmabuf-heap.c" -o dmabuf-heap
+    install -D -t rdma "$tests"/rdma/*.sh
+    install -D -t kselftest "$tests/kselftest/ktap_helpers.sh"
 "#;
 
 pub fn build(builder: &Builder, kbuild: &Kbuild<'_>) -> Result<Parts> {

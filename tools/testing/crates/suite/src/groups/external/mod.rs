@@ -4,6 +4,7 @@
 
 mod expected;
 mod kselftest_dma_buf;
+mod kselftest_rdma;
 mod perftest;
 mod preload;
 mod program;
@@ -20,6 +21,7 @@ pub fn group() -> Group {
         preload::tests,
         perftest::tests,
         rdma_core::tests,
+        kselftest_rdma::tests,
     ];
     Group::new("external", files)
 }
