@@ -109,23 +109,26 @@ pub fn main(checkout: &Checkout, options: &Options) -> Result<u8> {
         Catalog::load(checkout)?.check(&builder)
     });
 
-    if !options.quick && score.check("kernel build", |_| kbuild.build().map(drop)) {
-        score.check("kernel warnings", |_| warnings::check(&kbuild));
+    if !options.quick {
         // What follows opens the cache for itself.
         drop(builder);
-        let booting = ["--test", "guest", "--", "--ignored", "--test-threads=1"];
-        score.tests("harness tests", |t| {
-            tools::unit_tests(t, host(&[TEST, &booting]), log)
+        let in_guest = |options| Ok(Tally::of(&qemu_test::run(checkout, &options)?.tests));
+        // This comes first so that a cold run changes the importer once, and ends on the default.
+        score.tests("qemu-test --importer c", |_| {
+            in_guest(qemu_test::Options::on_c_importer())
         });
-        for (name, options) in [
-            (
-                "qemu-test --importer c",
-                qemu_test::Options::on_c_importer(),
-            ),
-            ("qemu-test", qemu_test::Options::without(TOO_SLOW)),
-        ] {
-            score.tests(name, |_| {
-                Ok(Tally::of(&qemu_test::run(checkout, &options)?.tests))
+
+        let builder = Builder::open(checkout)?;
+        let kbuild = Kbuild::new(&builder, Profile::Debug)?;
+        if score.check("kernel build", |_| kbuild.build().map(drop)) {
+            score.check("kernel warnings", |_| warnings::check(&kbuild));
+            drop(builder);
+            let booting = ["--test", "guest", "--", "--ignored", "--test-threads=1"];
+            score.tests("harness tests", |t| {
+                tools::unit_tests(t, host(&[TEST, &booting]), log)
+            });
+            score.tests("qemu-test", |_| {
+                in_guest(qemu_test::Options::without(TOO_SLOW))
             });
         }
     }
