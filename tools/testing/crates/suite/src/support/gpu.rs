@@ -40,15 +40,19 @@ pub fn open_idle(index: u32) -> Outcome<Device> {
     Ok(device)
 }
 
-/// Opens a device for its shared virtual memory.
-pub fn open_svm(index: u32) -> Outcome<Svm> {
-    let svm = Svm(open(index)?);
+/// The device's shared virtual memory, unless the driver was built without it.
+pub fn svm_of(device: &Device) -> Outcome<Option<Svm>> {
+    let svm = Svm(device.clone());
     match svm.info() {
-        Err(error) if Errno::from_io_error(&error) == Some(Errno::NOTTY) => Err(Stop::Skip(
-            "gpusim has no shared virtual memory; enable CONFIG_GPUSIM_SVM".into(),
-        )),
-        info => Ok(info.map(|_| svm)?),
+        Err(error) if Errno::from_io_error(&error) == Some(Errno::NOTTY) => Ok(None),
+        result => Ok(result.map(|_| Some(svm))?),
     }
+}
+
+/// Opens a device for its shared virtual memory, once it holds no buffer.
+pub fn open_svm(index: u32) -> Outcome<Svm> {
+    let reason = "gpusim has no shared virtual memory; enable CONFIG_GPUSIM_SVM";
+    svm_of(&open_idle(index)?)?.ok_or_else(|| Stop::Skip(reason.into()))
 }
 
 /// The device's buffers, and the bytes of VRAM, pinned VRAM and system memory that they take.

@@ -1,52 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Memory that migrates to gpusim, and the switch for peer access.
+//! Memory that migrates to gpusim.
 
-use std::{fs, ops::Range};
+use std::ops::Range;
 
 use gpusim::Placement;
-use rustix::io::Errno;
 use svm::Svm;
 use verbs::Mapping;
 
 use crate::support::*;
-
-/// `ib_core.odp_peer_access`. Dropping it restores the value.
-pub struct PeerAccess(String);
-
-impl PeerAccess {
-    const PATH: &str = "/sys/module/ib_core/parameters/odp_peer_access";
-
-    pub fn set(on: bool) -> Outcome<Self> {
-        need(Self::PATH, "build with INFINIBAND_ODP_PEER_ACCESS")?;
-        Disturbance::Parameters.permit()?;
-        let before = fs::read_to_string(Self::PATH)?;
-        fs::write(Self::PATH, if on { "Y" } else { "N" })?;
-        Ok(Self(before))
-    }
-
-    pub fn was_on(&self) -> bool {
-        self.0.trim() == "Y"
-    }
-}
-
-impl Drop for PeerAccess {
-    fn drop(&mut self) {
-        if let Err(error) = fs::write(Self::PATH, &self.0) {
-            eprintln!("cannot restore {}: {error}", Self::PATH);
-        }
-    }
-}
-
-pub fn open(index: u32) -> Outcome<Svm> {
-    let svm = Svm(gpu::open_idle(index)?);
-    match svm.info() {
-        Err(error) if Errno::from_io_error(&error) == Some(Errno::NOTTY) => {
-            Err(Stop::Skip("gpusim was built without GPUSIM_SVM".into()))
-        }
-        info => Ok(info.map(|_| svm)?),
-    }
-}
 
 /// Private memory with a shadow, which can be checked without bringing it back.
 pub struct Managed {
@@ -57,7 +19,7 @@ pub struct Managed {
 impl Managed {
     pub fn in_ram(size: usize) -> Outcome<Self> {
         Ok(Self {
-            svm: open(gpu::SMALL)?,
+            svm: gpu::open_svm(gpu::SMALL)?,
             view: View::host(size)?,
         })
     }

@@ -7,7 +7,7 @@ use rustix::io::Errno;
 use svm::{Twin, sys::*};
 use verbs::{Access, Mapping, Paging};
 
-use super::managed::{self, Managed, pages_of};
+use super::managed::{Managed, pages_of};
 use crate::{
     runner::{Group, add},
     support::{paged::*, *},
@@ -74,7 +74,7 @@ fn pages_are_in_the_bar_and_leave_poison() -> Outcome {
 }
 
 fn malloc_memory_migrates() -> Outcome {
-    let svm = managed::open(gpu::SMALL)?;
+    let svm = gpu::open_svm(gpu::SMALL)?;
     let mut heap = vec![7u8; 10 * PAGE];
     let skip = heap.as_ptr().align_offset(PAGE);
     let inner = &mut heap[skip..skip + 8 * PAGE];

@@ -7,7 +7,7 @@ use std::path::Path;
 use svm::Mirror;
 use verbs::{Mapping, Paging};
 
-use super::managed::{PeerAccess, pages_of};
+use super::managed::pages_of;
 use crate::{
     runner::{Group, add},
     support::{paged::*, *},

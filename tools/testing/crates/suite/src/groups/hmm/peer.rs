@@ -2,13 +2,13 @@
 
 //! RDMA on an on-demand region whose pages are in VRAM.
 
-use std::{fmt, ops::Range, sync::Mutex, thread, time::Duration};
+use std::{fmt, sync::Mutex};
 
 use gpusim::Placement::{System, Vram};
 use svm::sys::{GPUSIM_SVM_NO_PEER, gpusim_svm_migrate};
 use verbs::{Flush, Mtu, Paging, Path, Status};
 
-use super::managed::{Managed, PeerAccess, pages_of};
+use super::managed::{Managed, pages_of};
 use crate::{
     runner::{Group, add},
     support::{paged::*, *},
@@ -48,7 +48,7 @@ pub fn tests(group: &mut Group) {
 
 /// Every test restores the switch, so this finds it as the module was loaded.
 fn peer_access_is_off_by_default() -> Outcome {
-    assert!(!PeerAccess::set(false)?.was_on());
+    assert!(!PeerAccess::set(false)?.was_on);
     Ok(())
 }
 
@@ -164,16 +164,9 @@ fn persistent_flush_of_vram_is_refused() -> Outcome {
 }
 
 fn migration_both_ways_under_traffic(mode: Mode) -> Outcome {
-    /// Each queue pair has a lane of its own, and shares a page with each neighbour.
-    fn lane(index: usize) -> Range<usize> {
-        const LANE: usize = 3 * PAGE + 1001;
-        index * LANE..(index + 1) * LANE
-    }
-
     let (_switch, nic) = (PeerAccess::set(mode == Mode::On)?, Nic::open()?);
     let memory = Managed::in_vram(SIZE)?;
     let region = register(&nic, &memory.view, ON_DEMAND)?;
-    let pairs = (0..4).map(|_| nic.connect()).collect::<Outcome<Vec<_>>>()?;
     let (svm, base, before) = (
         &memory.svm,
         memory.addresses(0..0).start,
@@ -182,7 +175,6 @@ fn migration_both_ways_under_traffic(mode: Mode) -> Outcome {
 
     let random = Mutex::new(fastrand::Rng::with_seed(fastrand::u64(..)));
     let migrate = || {
-        thread::sleep(Duration::from_millis(2));
         let mut random = random.lock().expect("only this thread locks it");
         let first = random.usize(..SIZE / PAGE);
         let end = random.usize(first + 1..=SIZE / PAGE);
@@ -190,23 +182,7 @@ fn migration_both_ways_under_traffic(mode: Mode) -> Outcome {
         svm.migrate(base + first * PAGE..base + end * PAGE, to)
             .map(drop)
     };
-    disturbed(migrate, |migrations| {
-        let mut rounds = 0;
-        while rounds < 40 || migrations() < 200 {
-            let post = |(index, pair)| {
-                let op = Op::ALL[fastrand::usize(..Op::ALL.len())];
-                nic.post(pair, op, region.at(lane(index)))
-            };
-            let pending = pairs.iter().enumerate().map(post);
-            for transfer in pending.collect::<Outcome<Vec<_>>>()? {
-                transfer.finish()?;
-            }
-            nic.verify();
-            memory.verify_in_place()?;
-            rounds += 1;
-        }
-        Ok(())
-    })?;
+    lanes::traffic(&nic, &region, 200, migrate, || memory.verify_in_place())?;
 
     let after = svm.info()?;
     let moved = (after.to_vram - before.to_vram).min(after.to_system - before.to_system);

@@ -9,7 +9,7 @@ use verbs::Paging;
 
 use super::{
     flight::{Flight, TARGET},
-    managed::{Managed, PeerAccess, pages_of},
+    managed::{Managed, pages_of},
 };
 use crate::{
     runner::{Group, add},

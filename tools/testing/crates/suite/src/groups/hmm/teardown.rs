@@ -5,10 +5,7 @@
 use gpusim::Placement::Vram;
 use rustix::io::Errno;
 
-use super::{
-    flight::Flight,
-    managed::{self, Managed, PeerAccess},
-};
+use super::{flight::Flight, managed::Managed};
 use crate::{
     runner::{Group, add},
     support::{
@@ -41,7 +38,7 @@ fn tenant(channel: Channel) -> Outcome {
 }
 
 fn exit_in_flight() -> Outcome {
-    let (_on, svm) = (PeerAccess::set(true)?, managed::open(gpu::SMALL)?);
+    let (_on, svm) = (PeerAccess::set(true)?, gpu::open_svm(gpu::SMALL)?);
     let returned = svm.info()?.to_system;
     let mut child = Child::spawn(TENANT)?;
     assert_eq!(child.channel.receive()?, Some((SIZE / PAGE) as u64));
@@ -74,7 +71,7 @@ fn unbind_in_flight() -> Outcome {
     // The same region follows the pages to the device that takes its place.
     unbound.bind()?;
     let memory = Managed {
-        svm: managed::open(gpu::SMALL)?,
+        svm: gpu::open_svm(gpu::SMALL)?,
         ..memory
     };
     memory.to_vram(0..SIZE)?;

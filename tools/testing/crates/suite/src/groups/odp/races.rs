@@ -2,20 +2,19 @@
 
 //! Pages that are taken from under a region while several queue pairs use it.
 
-use std::{io, ops::Range, thread, time::Duration};
+use std::{io, thread};
 
 use rustix::io::Errno;
 use verbs::{Mapping, Paging, Prefetch};
 
 use crate::{
     runner::{Group, add},
-    support::{paged::*, *},
+    support::{
+        lanes::{QUEUE_PAIRS, SIZE, lane},
+        paged::*,
+        *,
+    },
 };
-
-const QUEUE_PAIRS: usize = 4;
-/// Each queue pair has a lane of its own, and shares a page with each neighbour.
-const LANE: usize = 3 * PAGE + 1001;
-const SIZE: usize = (QUEUE_PAIRS * LANE).next_multiple_of(PAGE);
 
 pub fn tests(group: &mut Group) {
     add!(
@@ -27,37 +26,15 @@ pub fn tests(group: &mut Group) {
     );
 }
 
-fn lane(index: usize) -> Range<usize> {
-    index * LANE..(index + 1) * LANE
-}
-
 /// Random verbs on shared memory, which keeps its data however often `evict` unmaps it.
 fn traffic(view: &View, evict: impl Fn(&Mapping) -> io::Result<()> + Sync) -> Outcome {
     let (nic, mapping) = (Nic::open()?, &view.mapping);
     let region = register(&nic, view, ON_DEMAND)?;
-    let pairs = (0..QUEUE_PAIRS).map(|_| nic.connect());
-    let pairs = pairs.collect::<Outcome<Vec<_>>>()?;
-    let disturb = || {
-        thread::sleep(Duration::from_millis(2));
-        evict(mapping)
-    };
-    disturbed(disturb, |evictions| {
-        let mut rounds = 0;
-        while rounds < 40 || evictions() < 100 {
-            let post = |(index, pair)| {
-                let op = Op::ALL[fastrand::usize(..Op::ALL.len())];
-                nic.post(pair, op, region.at(lane(index)))
-            };
-            let pending = pairs.iter().enumerate().map(post);
-            for transfer in pending.collect::<Outcome<Vec<_>>>()? {
-                transfer.finish()?;
-            }
-            nic.verify();
-            view.verify();
-            rounds += 1;
-        }
+    let verify = || {
+        view.verify();
         Ok(())
-    })
+    };
+    lanes::traffic(&nic, &region, 100, || evict(mapping), verify)
 }
 
 fn dontneed_under_traffic() -> Outcome {

@@ -10,16 +10,12 @@ mod board;
 mod crew;
 mod disturb;
 mod lifetime;
-mod peer_access;
 mod supervisor;
 mod tally;
 mod traffic;
 mod worker;
 
 use std::{env, time::Duration};
-
-use rustix::io::Errno;
-use svm::Svm;
 
 use crate::{
     runner::{Group, add},
@@ -70,13 +66,4 @@ fn setting(name: &str) -> Outcome<Option<u64>> {
     let parse = |text: String| text.parse();
     let number = env::var(name).ok().map(parse).transpose();
     number.map_err(|_| Stop::fail(format!("{name} is not a number")))
-}
-
-/// The device's shared virtual memory, unless the driver was built without it.
-fn svm_of(device: &gpusim::Device) -> Outcome<Option<Svm>> {
-    let svm = Svm(device.clone());
-    match svm.info() {
-        Err(error) if Errno::from_io_error(&error) == Some(Errno::NOTTY) => Ok(None),
-        result => Ok(result.map(|_| Some(svm))?),
-    }
 }

@@ -11,10 +11,9 @@ use gpusim::Placement;
 
 use super::{
     crew::Crew,
-    peer_access::PeerAccess,
     tally::{Meter, Tally},
 };
-use crate::support::{MIB, Outcome, Stop, gpu};
+use crate::support::{MIB, Outcome, PeerAccess, Stop, gpu};
 
 /// The VRAM that is left to the workers. With so little, it is cheap to fill.
 const ROOM: usize = 2 * MIB;

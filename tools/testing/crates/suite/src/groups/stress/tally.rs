@@ -7,8 +7,8 @@ use std::fmt;
 use gpusim::Device;
 use svm::Svm;
 
-use super::{board::Count, crew::Crew, peer_access::PeerAccess, svm_of};
-use crate::support::Outcome;
+use super::{board::Count, crew::Crew};
+use crate::support::{Outcome, PeerAccess, gpu};
 
 const FROM_WORKERS: [(&str, Count); 10] = [
     ("operations", Count::Operations),
@@ -59,7 +59,7 @@ pub struct Meter {
 
 impl Meter {
     pub fn new(device: &Device) -> Outcome<Self> {
-        let svm = svm_of(device)?;
+        let svm = gpu::svm_of(device)?;
         Ok(Self {
             start: counters(device, svm.as_ref())?,
             device: device.clone(),

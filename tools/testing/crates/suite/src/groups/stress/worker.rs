@@ -11,7 +11,6 @@ use super::{
     area::{Area, Kind, Site},
     board::{Count, Desk},
     lifetime::Event,
-    svm_of,
 };
 use crate::support::{
     Nic, Outcome, Pair, Stop,
@@ -85,7 +84,7 @@ impl Worker {
         let device = gpu::open(gpu::SMALL)?;
         let site = Site {
             nic: Nic::open()?,
-            svm: svm_of(&device)?,
+            svm: gpu::svm_of(&device)?,
             device,
             desk,
         };
