@@ -56,7 +56,12 @@ fn runs_on_vram(program: &str) -> Outcome {
 
     let (near, far) = (client.contents()?, server.contents()?);
     same_bytes(MESSAGE, &far[MESSAGE..], &near[..MESSAGE]);
-    assert!(near[..MESSAGE] != near[MESSAGE..], "the data is not random");
+    // Both sides may start out with the same bytes, so the target's halves can now be equal.
+    let source = if program == "ib_read_lat" { far } else { near };
+    assert!(
+        source[..MESSAGE] != source[MESSAGE..],
+        "the data is not random"
+    );
 
     let faults = counters.rise(&nic)?.faults;
     assert!(faults >= 2, "rxe mapped {faults} dma-buf extents");

@@ -48,14 +48,10 @@ fn gpu_unbound_under_traffic(exporter: Exporter) -> Outcome {
     Traffic::new(traffic.nic, &Buffer::new(exporter, SIZE)?).map(drop)
 }
 
-/// Asserts that the traffic's device is gone, and has let go of the buffer.
-fn assert_removed(traffic: &Traffic, buffer: &Buffer) -> Outcome {
-    assert!(
-        !Path::new("/sys/class/infiniband")
-            .join(&traffic.nic.name)
-            .exists()
-    );
-    assert!(ProtectionDomain::new(traffic.nic.domain.context()).is_err());
+/// Asserts that the device is gone, and has let go of the buffer.
+fn assert_removed(nic: &Nic, buffer: &Buffer) -> Outcome {
+    assert!(!Path::new("/sys/class/infiniband").join(&nic.name).exists());
+    assert!(ProtectionDomain::new(nic.domain.context()).is_err());
     let report = buffer.gpu().query()?;
     assert_eq!((report.attachments, report.pins), (0, 0));
     Ok(())
@@ -74,7 +70,7 @@ fn link_deleted_under_traffic(exporter: Exporter) -> Outcome {
     let traffic = ManuallyDrop::new(Traffic::new(Nic::named(SecondDevice::NAME)?, &buffer)?);
 
     assert_cut_off(traffic.during(|| drop(device)).0);
-    assert_removed(&traffic, &buffer)?;
+    assert_removed(&traffic.nic, &buffer)?;
 
     // A move would call into a region that had been left attached.
     buffer.gpu().move_to(gpu::elsewhere(buffer.gpu())?)?;
@@ -105,7 +101,7 @@ fn link_deleted_during_wait() -> Outcome {
     })?;
     assert!(took < AT_ONCE, "it took {took:?}");
     assert!(gpu::is_moving(buffer.gpu())?);
-    assert_removed(&traffic, &buffer)
+    assert_removed(&traffic.nic, &buffer)
 }
 
 /// A region alone keeps its exporter loaded, and no longer than it exists.
@@ -135,19 +131,29 @@ fn gpusim_unloaded_under_traffic() -> Outcome {
     Traffic::new(traffic.nic, &Buffer::new(Exporter::Vram, SIZE)?).map(drop)
 }
 
-/// An open RDMA device does not keep its driver loaded.
+/// An open RDMA device does not keep its driver loaded, but under lockdep a QP's socket does.
 fn rxe_unloaded_under_traffic() -> Outcome {
     let (nic, buffer) = (Nic::open()?, Buffer::new(Exporter::Vram, SIZE)?);
     let device = Path::new("/sys/class/infiniband").join(&nic.name);
     let link = fs::read_to_string(device.join("parent"))?;
     let add = format!("rdma link add {} type rxe netdev {}", nic.name, link.trim());
     let module = Module::find("rdma_rxe")?.restored_by(add);
-    let traffic = ManuallyDrop::new(Traffic::new(nic, &buffer)?);
+    let traffic = Traffic::new(nic, &buffer)?;
 
     let (last, unloaded) = traffic.during(|| module.unload());
-    let unloaded = unloaded?;
-    assert_cut_off(last);
-    assert_removed(&traffic, &buffer)?;
+    let (nic, _region) = &*ManuallyDrop::new((traffic.nic, traffic.region));
+    let pair = ManuallyDrop::new(traffic.pair);
+    let unloaded = if Path::new("/proc/lockdep_stats").exists() {
+        assert!(unloaded.is_err(), "the module was unloaded while in use");
+        assert_eq!(last?, Status::SUCCESS);
+        drop(ManuallyDrop::into_inner(pair));
+        eventually("nothing holds the module", || Ok(module.references()? == 0))?;
+        module.unload()?
+    } else {
+        assert_cut_off(last);
+        unloaded?
+    };
+    assert_removed(nic, &buffer)?;
     // A move would call into the module, had the region been left attached.
     buffer.gpu().move_to(gpu::elsewhere(buffer.gpu())?)?;
     verify_after_cut(&buffer)?;
