@@ -77,7 +77,12 @@ impl Runner<'_> {
             while let Some(unit) = boot.sound.then(|| pending.pop_front()).flatten() {
                 match unit {
                     Unit::Kunit { suite, .. } => boot.kunit(suite, &unit.names()),
-                    Unit::Program { name, argv } => boot.program(name, argv),
+                    Unit::Program { name, argv } => {
+                        // With no other verdicts to print, a long one would look like a hang.
+                        let title = format!("Running {name}");
+                        let _alone = (plan.0.len() == 1).then(|| progress::Step::start(&title));
+                        boot.program(name, argv);
+                    }
                 }
             }
             boot.shut_down();

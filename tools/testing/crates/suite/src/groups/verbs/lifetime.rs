@@ -2,10 +2,7 @@
 
 //! Who keeps a buffer alive, and that nothing else does.
 
-use std::{
-    fs, process,
-    time::{Duration, Instant},
-};
+use std::{fs, process};
 
 use verbs::{Access, Mapping, dmabuf::Identity};
 
@@ -23,9 +20,7 @@ const SIZE: usize = 2 * MIB;
 
 pub fn tests(group: &mut Group) {
     add!(group, Exporter::ALL => closed_then_deregistered, closed_then_exit, several_nics);
-    // Each takes a minute or more under emulation, so one of each kind of mapping runs in full.
-    add!(group, &[Exporter::Vram, Exporter::Udmabuf] => many_descriptors);
-    add!(group, &[Exporter::System, Exporter::Pinned, Exporter::Heap] => descriptors_briefly);
+    add!(group, Exporter::ALL => many_descriptors);
 }
 
 fn closed_then_deregistered(exporter: Exporter) -> Outcome {
@@ -57,18 +52,8 @@ fn closed_then_exit(exporter: Exporter) -> Outcome {
     eventually("the dma-buf is freed", || Ok(!any_alive(&[identity])?))
 }
 
-fn many_descriptors(exporter: Exporter) -> Outcome {
-    descriptor_rounds(exporter, Duration::MAX)
-}
-
-fn descriptors_briefly(exporter: Exporter) -> Outcome {
-    descriptor_rounds(exporter, Duration::from_secs(2))
-}
-
 /// 2048 rounds of export, register, close, WRITE and deregister, with a new buffer for every 32.
-///
-/// No buffer is begun once `limit` has passed.
-fn descriptor_rounds(exporter: Exporter, limit: Duration) -> Outcome {
+fn many_descriptors(exporter: Exporter) -> Outcome {
     const SIZE: usize = 4 * PAGE;
 
     let nic = Nic::open()?;
@@ -76,8 +61,8 @@ fn descriptor_rounds(exporter: Exporter, limit: Duration) -> Outcome {
     let descriptors = || -> Outcome<usize> { Ok(fs::read_dir("/proc/self/fd")?.count()) };
     let before = descriptors()?;
 
-    let (start, mut identities) = (Instant::now(), Vec::new());
-    while identities.len() < 64 && start.elapsed() < limit {
+    let mut identities = Vec::new();
+    for _ in 0..64 {
         let buffer = Buffer::new(exporter, SIZE)?;
         identities.push(Identity::of(&buffer.fd)?);
         for round in 0..32 {
@@ -94,7 +79,6 @@ fn descriptor_rounds(exporter: Exporter, limit: Duration) -> Outcome {
         }
         buffer.verify()?;
     }
-    println!("{} rounds", 32 * identities.len());
 
     // The runner checks that gpusim's memory is back to what it was.
     assert_eq!(descriptors()?, before);
