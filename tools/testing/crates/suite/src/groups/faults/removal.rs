@@ -131,29 +131,32 @@ fn gpusim_unloaded_under_traffic() -> Outcome {
     Traffic::new(traffic.nic, &Buffer::new(Exporter::Vram, SIZE)?).map(drop)
 }
 
-/// An open RDMA device does not keep its driver loaded, but under lockdep a QP's socket does.
+/// An open RDMA device does not keep its driver loaded. Under lockdep the socket of each QP does,
+/// the device's own QP 1 included, so there the link has to go first.
 fn rxe_unloaded_under_traffic() -> Outcome {
     let (nic, buffer) = (Nic::open()?, Buffer::new(Exporter::Vram, SIZE)?);
     let device = Path::new("/sys/class/infiniband").join(&nic.name);
     let link = fs::read_to_string(device.join("parent"))?;
     let add = format!("rdma link add {} type rxe netdev {}", nic.name, link.trim());
     let module = Module::find("rdma_rxe")?.restored_by(add);
-    let traffic = Traffic::new(nic, &buffer)?;
+    let delete = format!("rdma link delete {}", nic.name);
+    let traffic = ManuallyDrop::new(Traffic::new(nic, &buffer)?);
 
-    let (last, unloaded) = traffic.during(|| module.unload());
-    let (nic, _region) = &*ManuallyDrop::new((traffic.nic, traffic.region));
-    let pair = ManuallyDrop::new(traffic.pair);
-    let unloaded = if Path::new("/proc/lockdep_stats").exists() {
+    if Path::new("/proc/lockdep_stats").exists() {
+        let (last, unloaded) = traffic.during(|| module.unload());
         assert!(unloaded.is_err(), "the module was unloaded while in use");
         assert_eq!(last?, Status::SUCCESS);
-        drop(ManuallyDrop::into_inner(pair));
-        eventually("nothing holds the module", || Ok(module.references()? == 0))?;
-        module.unload()?
-    } else {
-        assert_cut_off(last);
-        unloaded?
-    };
-    assert_removed(nic, &buffer)?;
+    }
+    let (last, unloaded) = traffic.during(|| {
+        if module.references()? != 0 {
+            link::tool(&delete)?;
+            eventually("nothing holds the module", || Ok(module.references()? == 0))?;
+        }
+        module.unload()
+    });
+    let unloaded = unloaded?;
+    assert_cut_off(last);
+    assert_removed(&traffic.nic, &buffer)?;
     // A move would call into the module, had the region been left attached.
     buffer.gpu().move_to(gpu::elsewhere(buffer.gpu())?)?;
     verify_after_cut(&buffer)?;
