@@ -12,7 +12,7 @@ use crate::{
         warnings,
     },
     mutants::catalog::Catalog,
-    report::Tally,
+    report::{Outcome, Status, Tally},
     series,
 };
 use anyhow::{Result, ensure};
@@ -20,6 +20,15 @@ use xshell::Shell;
 
 /// The guest's tests whose names start with one of these are left to `qemu-test`.
 const TOO_SLOW: &[&str] = &["external::kselftest::rdma::"];
+
+/// The guest's tests that may skip. Any other skip means that something has gone missing.
+const MAY_SKIP: &[&str] = &[
+    "gpusim::handle_limit",
+    "kselftest::hmm-tests::anon_write_hugetlbfs",
+    "kselftest::hmm-tests::compound",
+    "kselftest::hmm-tests::hmm_gup_test",
+    "kselftest::hmm-tests::userfaultfd_read",
+];
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -61,6 +70,16 @@ impl Score {
         };
         self.tests(name, |title| run(title).map(|()| one))
     }
+}
+
+fn strict_tally(mut tests: Vec<Outcome>) -> Tally {
+    for test in &mut tests {
+        if test.status == Status::Skip && !MAY_SKIP.contains(&test.name.as_str()) {
+            say(format_args!("FAIL {}: it may not skip here", test.name));
+            test.status = Status::Fail;
+        }
+    }
+    Tally::of(&tests)
 }
 
 pub fn main(checkout: &Checkout, options: &Options) -> Result<u8> {
@@ -112,7 +131,7 @@ pub fn main(checkout: &Checkout, options: &Options) -> Result<u8> {
     if !options.quick {
         // What follows opens the cache for itself.
         drop(builder);
-        let in_guest = |options| Ok(Tally::of(&qemu_test::run(checkout, &options)?.tests));
+        let in_guest = |options| Ok(strict_tally(qemu_test::run(checkout, &options)?.tests));
         // This comes first so that a cold run changes the importer once, and ends on the default.
         score.tests("qemu-test --importer c", |_| {
             in_guest(qemu_test::Options::on_c_importer())
@@ -142,4 +161,19 @@ pub fn main(checkout: &Checkout, options: &Options) -> Result<u8> {
     } else {
         FAILURE
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_known_skip_is_no_failure() {
+        let skip = |name| Outcome {
+            status: Status::Skip,
+            ..Outcome::pass(name)
+        };
+        let tally = strict_tally(vec![skip(MAY_SKIP[0]), skip("hmm::new")]);
+        assert_eq!((tally.passed, tally.failed, tally.skipped), (0, 1, 1));
+    }
 }

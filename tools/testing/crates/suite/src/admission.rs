@@ -63,6 +63,12 @@ pub fn admit(name: &str) -> Outcome {
             settings::EXPORTER
         )));
     }
+    // They run programs that delete links, unload modules and use addresses of their own.
+    if name.starts_with("external::") && !settings::in_harness() {
+        return Err(Stop::Skip(
+            "this needs the harness's guest; run `cargo xtask qemu-test external::`".into(),
+        ));
+    }
     if !rustix::process::geteuid().is_root() {
         return Err(Stop::Skip(
             "the tests use debugfs, device nodes and locked memory; run them as root".into(),
