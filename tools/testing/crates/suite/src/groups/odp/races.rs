@@ -2,7 +2,7 @@
 
 //! Pages that are taken from under a region while several queue pairs use it.
 
-use std::{io, thread};
+use std::{io, sync::OnceLock, thread, time::Instant};
 
 use rustix::io::Errno;
 use verbs::{Mapping, Paging, Prefetch};
@@ -71,30 +71,42 @@ fn private_pages_discarded_under_traffic() -> Outcome {
 }
 
 /// A prefetch that fails at its last page never checks whether what it saw before was current.
+///
+/// It has to pass the victims after the region was told of their discard, and before they are
+/// unmapped. Other regions on the victims stretch that time, as each is told in turn.
 fn failed_fault_leaves_no_stale_page() -> Outcome {
-    const LONG: usize = 1024 * PAGE;
+    const LONG: usize = 4096 * PAGE;
     let victims = LONG - 256 * PAGE..LONG;
 
     let mapping = Mapping::anonymous(LONG + PAGE)?;
     mapping.repage(0..LONG, Paging::ForbidHuge)?;
     let (nic, view) = (Nic::open()?, View::adopt(mapping));
     let (region, pair) = (register(&nic, &view, ON_DEMAND)?, nic.connect()?);
-    view.mapping.repage(LONG..LONG + PAGE, Paging::Unmap)?;
     let (domain, all) = (&nic.domain, region.region.sge(0..LONG + PAGE));
-    let prefetch = || match domain.prefetch(all, Prefetch::Read) {
-        Err(error) if Errno::from_io_error(&error) == Some(Errno::FAULT) => Ok(()),
-        other => Err(io::Error::other(format!("the prefetch gave {other:?}"))),
+    let other = |_| domain.register(&view.mapping, victims.clone(), IOVA, ON_DEMAND);
+    let _others = (0..200).map(other).collect::<io::Result<Vec<_>>>()?;
+    view.mapping.repage(LONG..LONG + PAGE, Paging::Unmap)?;
+    let prefetch = || {
+        let start = Instant::now();
+        fails(domain.prefetch(all, Prefetch::Read), Errno::FAULT);
+        start.elapsed()
     };
 
-    for _ in 0..40 {
+    for _ in 0..20 {
         for start in victims.clone().step_by(PAGE) {
             view.mapping.write(start, &[0xa5; 8]);
         }
-        disturbed(prefetch, |prefetches| {
-            while prefetches() < 2 {
+        let (delay, started) = (prefetch().mul_f64(fastrand::f64()), OnceLock::new());
+        // There is only one, because a later prefetch would replace the stale entries.
+        thread::scope(|scope| {
+            scope.spawn(|| {
+                started.get_or_init(Instant::now);
+                prefetch()
+            });
+            while started.get().is_none_or(|start| start.elapsed() < delay) {
                 thread::yield_now();
             }
-            Ok(view.mapping.repage(victims.clone(), Paging::Discard)?)
+            view.mapping.repage(victims.clone(), Paging::Discard)
         })?;
         // A freed page would show the mark, or whatever it holds for its next owner.
         for start in victims.clone().step_by(51 * PAGE) {
