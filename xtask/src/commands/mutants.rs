@@ -2,7 +2,7 @@
 
 //! `cargo xtask mutants`.
 
-use super::{BROKEN, FAILURE, Guest, SUCCESS, qemu_test::check_writable, say, usage};
+use super::{BROKEN, FAILURE, Guest, SUCCESS, say, usage};
 use crate::{
     build::Builder,
     checkout::Checkout,
@@ -11,10 +11,11 @@ use crate::{
         trial::{Bench, Trial},
         verdict::Verdict,
     },
+    report::file,
 };
-use anyhow::{Context, Result};
+use anyhow::Result;
 use serde::Serialize;
-use std::{fs, path::PathBuf};
+use std::path::PathBuf;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -46,7 +47,7 @@ struct Summary {
 
 pub fn main(checkout: &Checkout, options: &Options) -> Result<u8> {
     if let Some(path) = &options.json {
-        check_writable(path).map_err(usage)?;
+        file::check_writable(path).map_err(usage)?;
     }
     let filter = options.filter.as_deref().unwrap_or_default();
     let catalog = match Catalog::load(checkout) {
@@ -67,11 +68,11 @@ pub fn main(checkout: &Checkout, options: &Options) -> Result<u8> {
         mutants: Vec::new(),
     };
     // The file of an earlier run must not pass for this one's, even if this one is killed.
-    write(&summary, options)?;
+    file::write_json(options.json.as_deref(), &summary)?;
     let status = catalog.and_then(|catalog| run(checkout, options, &catalog, &mut summary));
     summary.passed = matches!(status, Ok(SUCCESS));
     summary.error = status.as_ref().err().map(|error| format!("{error:#}"));
-    write(&summary, options)?;
+    file::write_json(options.json.as_deref(), &summary)?;
     status
 }
 
@@ -101,7 +102,7 @@ fn run(
         let trial = bench.try_out(mutant);
         say(describe(&trial));
         summary.mutants.push(trial);
-        write(summary, options)?;
+        file::write_json(options.json.as_deref(), summary)?;
     }
 
     let verdicts = || summary.mutants.iter().map(|trial| trial.verdict);
@@ -129,12 +130,4 @@ fn describe(trial: &Trial) -> String {
             format!("ERROR {name}: {error}{log}")
         }
     }
-}
-
-fn write(summary: &Summary, options: &Options) -> Result<()> {
-    let Some(path) = &options.json else {
-        return Ok(());
-    };
-    let json = serde_json::to_string_pretty(summary)? + "\n";
-    fs::write(path, json).with_context(|| format!("writing {}", path.display()))
 }

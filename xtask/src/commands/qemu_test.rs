@@ -6,17 +6,11 @@ use super::{FAILURE, Guest, SUCCESS, Usage, say, usage};
 use crate::{
     build::{image::Image, kconfig::Importer},
     checkout::Checkout,
-    report::{Outcome, Results, Tally, junit, text},
+    report::{Outcome, Results, Tally, file, junit, text},
     suite::{self, plan::Plan},
 };
-use anyhow::{Context, Result, ensure};
-use std::{
-    fs,
-    path::{Path, PathBuf},
-};
-
-/// The one entry of a report when no test could start.
-pub(super) const BUILD: &str = "harness::build";
+use anyhow::Result;
+use std::path::PathBuf;
 
 #[derive(clap::Args, Default)]
 pub struct Options {
@@ -67,7 +61,7 @@ pub fn main(checkout: &Checkout, options: &Options) -> Result<u8> {
         return Ok(SUCCESS);
     }
     for path in options.json.iter().chain(&options.junit) {
-        check_writable(path).map_err(usage)?;
+        file::check_writable(path).map_err(usage)?;
     }
     if options.json.is_some() && options.json == options.junit {
         return Err(Usage("--json and --junit name the same file".into()).into());
@@ -77,9 +71,7 @@ pub fn main(checkout: &Checkout, options: &Options) -> Result<u8> {
         Err(error) if error.is::<Usage>() => return Err(error),
         Err(error) => {
             // The files of an earlier run must not pass for this one's.
-            let mut outcome = Outcome::pass(BUILD);
-            outcome.fail(&format!("{error:#}"));
-            write(&Results::new(options.guest.flavour, vec![outcome]), options)?;
+            write(&Results::broken(options.guest.flavour, &error), options)?;
             return Err(error);
         }
     };
@@ -119,40 +111,11 @@ pub fn run(checkout: &Checkout, options: &Options) -> Result<Results> {
         text::failures(&tests)
     ));
 
-    let mut results = Results::new(flavour, tests);
-    results.accelerator = Some(accel.name());
-    results.kernel = Some(release.clone());
-    results.console_log = Some(log);
-    Ok(results)
-}
-
-/// Finds out before a long run, and without touching the file, that it could not be written.
-pub(super) fn check_writable(path: &Path) -> Result<()> {
-    let context = || format!("cannot write {}", path.display());
-    let name = path.as_os_str().as_encoded_bytes();
-    ensure!(
-        !path.is_dir() && !name.ends_with(b"/"),
-        "{}: it is a folder",
-        context()
-    );
-    if path.exists() {
-        return rustix::fs::access(path, rustix::fs::Access::WRITE_OK).with_context(context);
-    }
-    let absolute = std::path::absolute(path).with_context(context)?;
-    tempfile::tempfile_in(absolute.parent().unwrap_or(path))
-        .map(drop)
-        .with_context(context)
+    Ok(Results::of_run(flavour, &image, accel, tests))
 }
 
 fn write(results: &Results, options: &Options) -> Result<()> {
-    let json = serde_json::to_string_pretty(results)? + "\n";
-    for (path, text) in [
-        (&options.json, json),
-        (&options.junit, junit::render(results)?),
-    ] {
-        if let Some(path) = path {
-            fs::write(path, text).with_context(|| format!("writing {}", path.display()))?;
-        }
-    }
-    Ok(())
+    let junit = junit::render(results)?;
+    file::write_json(options.json.as_deref(), results)?;
+    file::write(options.junit.as_deref(), &junit)
 }

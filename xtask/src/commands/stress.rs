@@ -2,17 +2,13 @@
 
 //! `cargo xtask stress`.
 
-use super::{
-    FAILURE, Guest, SUCCESS, Usage,
-    qemu_test::{BUILD, check_writable},
-    say, usage,
-};
+use super::{FAILURE, Guest, SUCCESS, Usage, say, usage};
 use crate::{
     boot::accel::Accel,
     build::{guest::TESTS, image::Image},
     checkout::Checkout,
     report::{
-        Outcome, Results,
+        Results, file,
         stress::{NAME, Summary},
         text,
     },
@@ -82,7 +78,7 @@ impl Options {
 
 pub fn main(checkout: &Checkout, options: &Options) -> Result<u8> {
     if let Some(path) = &options.json {
-        check_writable(path).map_err(usage)?;
+        file::check_writable(path).map_err(usage)?;
     }
     let seconds = options.seconds();
     if options.guest.timeout.is_some_and(|limit| limit <= seconds) {
@@ -96,15 +92,13 @@ pub fn main(checkout: &Checkout, options: &Options) -> Result<u8> {
     match run(checkout, options, seed) {
         Ok(summary) => {
             say(&summary);
-            write(&summary, options)?;
+            file::write_json(options.json.as_deref(), &summary)?;
             Ok(if summary.passed { SUCCESS } else { FAILURE })
         }
         Err(error) => {
             // The file of an earlier run must not pass for this one's.
-            let mut outcome = Outcome::pass(BUILD);
-            outcome.fail(&format!("{error:#}"));
-            let results = Results::new(options.guest.flavour, vec![outcome]);
-            write(&Summary::new(seed, results, "", 0), options)?;
+            let results = Results::broken(options.guest.flavour, &error);
+            file::write_json(options.json.as_deref(), &Summary::new(seed, results, "", 0))?;
             Err(error)
         }
     }
@@ -127,10 +121,7 @@ fn run(checkout: &Checkout, options: &Options, seed: u64) -> Result<Summary> {
 
     let log = image.console_log();
     let console = fs::read(&log).with_context(|| format!("reading {}", log.display()))?;
-    let mut results = Results::new(flavour, tests);
-    results.accelerator = Some(accel.name());
-    results.kernel = Some(release.clone());
-    results.console_log = Some(log.display().to_string());
+    let results = Results::of_run(flavour, &image, accel, tests);
     let console = String::from_utf8_lossy(&console);
     let summary = Summary::new(seed, results, &console, options.required());
     say(format_args!(
@@ -139,12 +130,4 @@ fn run(checkout: &Checkout, options: &Options, seed: u64) -> Result<Summary> {
         log.display()
     ));
     Ok(summary)
-}
-
-fn write(summary: &Summary, options: &Options) -> Result<()> {
-    let Some(path) = &options.json else {
-        return Ok(());
-    };
-    let json = serde_json::to_string_pretty(summary)? + "\n";
-    fs::write(path, json).with_context(|| format!("writing {}", path.display()))
 }

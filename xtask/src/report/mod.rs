@@ -2,11 +2,15 @@
 
 //! Verdicts, and their renderings.
 
+pub mod file;
 pub mod junit;
 pub mod stress;
 pub mod text;
 
-use crate::build::kconfig::Flavour;
+use crate::{
+    boot::accel::Accel,
+    build::{image::Image, kconfig::Flavour},
+};
 use serde::Serialize;
 use std::{fmt, ops::AddAssign};
 
@@ -104,6 +108,22 @@ impl Results {
             console_log: None,
             tests,
         }
+    }
+
+    pub fn of_run(flavour: Flavour, image: &Image, accel: Accel, tests: Vec<Outcome>) -> Self {
+        Self {
+            accelerator: Some(accel.name()),
+            kernel: Some(image.kernel.release.clone()),
+            console_log: Some(image.console_log().display().to_string()),
+            ..Self::new(flavour, tests)
+        }
+    }
+
+    /// The results when no test could start.
+    pub fn broken(flavour: Flavour, error: &anyhow::Error) -> Self {
+        let mut outcome = Outcome::pass("harness::build");
+        outcome.fail(&format!("{error:#}"));
+        Self::new(flavour, vec![outcome])
     }
 }
 
