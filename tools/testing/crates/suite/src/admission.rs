@@ -52,6 +52,9 @@ const NEEDS: &[(&str, &[Feature])] = &[
     ("stress::", &[SoftRoce, Dmabuf, Counters, OnDemand]),
 ];
 
+/// The groups that count on the guest's devices, and would disturb any other machine.
+const GUEST_ONLY: &[&str] = &["choice::", "external::"];
+
 /// Skips the test called `name` unless it was chosen, and the machine has what it needs.
 pub fn admit(name: &str) -> Outcome {
     let chosen = settings::exporters().map_err(Stop::Fail)?;
@@ -63,11 +66,12 @@ pub fn admit(name: &str) -> Outcome {
             settings::EXPORTER
         )));
     }
-    // They run programs that delete links, unload modules and use addresses of their own.
-    if name.starts_with("external::") && !settings::in_harness() {
-        return Err(Stop::Skip(
-            "this needs the harness's guest; run `cargo xtask qemu-test external::`".into(),
-        ));
+    if let Some(group) = GUEST_ONLY.iter().find(|group| name.starts_with(*group)) {
+        if !settings::in_harness() {
+            return Err(Stop::Skip(format!(
+                "this needs the harness's guest; run `cargo xtask qemu-test {group}`"
+            )));
+        }
     }
     if !rustix::process::geteuid().is_root() {
         return Err(Stop::Skip(

@@ -36,6 +36,7 @@ pub const KIB: usize = 1 << 10;
 pub const MIB: usize = 1 << 20;
 pub const GIB: usize = 1 << 30;
 pub const PAGE: usize = 4 * KIB;
+pub const HUGE_PAGE: usize = 2 * MIB;
 
 /// The unit in which gpusim maps VRAM for an importer.
 pub const EXTENT: usize = 256 * KIB;

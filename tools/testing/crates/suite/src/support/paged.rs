@@ -8,9 +8,12 @@ use std::{
 };
 
 use rustix::fs::{MemfdFlags, memfd_create};
-use verbs::{Access, Flush, Mtu, Path, Request, Status};
+use verbs::{Access, Flush, Mapping, Mtu, Paging, Path, Request, Status};
 
-use super::{KIB, Nic, Op, Outcome, PAGE, PATIENCE, Pair, Registered, Span, Stop, View, across};
+use super::{
+    KIB, Nic, Op, Outcome, PAGE, PATIENCE, Pair, Registered, Span, Stop, View, across,
+    fresh_pattern,
+};
 
 pub const ON_DEMAND: Access = Access::FULL.union(Access::ON_DEMAND);
 pub const FLUSHES: Access = Access::FLUSH_GLOBAL.union(Access::FLUSH_PERSISTENT);
@@ -31,6 +34,18 @@ pub fn register(nic: &Nic, view: &View, access: Access) -> Outcome<Registered> {
 
 pub fn address(view: &View) -> u64 {
     view.mapping.as_ptr().addr() as u64
+}
+
+/// Private memory in huge pages, with a fresh pattern. Skips the test if the kernel gives none.
+pub fn huge_view(size: usize) -> Outcome<View> {
+    let mapping = Mapping::anonymous(size)?;
+    mapping.repage(0..size, Paging::PreferHuge)?;
+    mapping.write(0, &fresh_pattern().bytes(0..size));
+    let view = View::adopt(mapping);
+    if huge_bytes(&view)? != size {
+        return Err(Stop::Skip("the kernel gave no huge pages".into()));
+    }
+    Ok(view)
 }
 
 /// How much of a view is mapped by huge pages.

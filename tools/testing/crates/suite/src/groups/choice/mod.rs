@@ -7,9 +7,9 @@ use std::{env, fs, process::Command};
 use crate::{
     runner::{Group, add},
     support::{
-        Nic, Outcome, Stop, eventually,
+        Nic, Outcome, eventually,
         link::SecondDevice,
-        settings::{self, ALLOW, DEVICE, EXPORTER, HARNESS},
+        settings::{ALLOW, DEVICE, EXPORTER, HARNESS},
     },
 };
 
@@ -31,20 +31,9 @@ fn tests(group: &mut Group) {
     );
 }
 
-/// These tests count on the guest's devices, and would disturb any other machine.
-fn need_harness() -> Outcome {
-    match settings::in_harness() {
-        true => Ok(()),
-        false => Err(Stop::Skip(
-            "this needs the harness's guest; run `cargo xtask qemu-test choice::`".into(),
-        )),
-    }
-}
-
 /// Runs `test` with no other settings than `variables`, and asserts how it ends and what it says.
 #[track_caller]
 fn expect(test: &str, variables: &[(&str, &str)], status: i32, words: &str) -> Outcome {
-    need_harness()?;
     let mut command = Command::new(env::current_exe()?);
     for variable in [HARNESS, DEVICE, EXPORTER, ALLOW] {
         command.env_remove(variable);
@@ -70,7 +59,6 @@ fn packets_sent(nic: &Nic) -> Outcome<u64> {
 
 /// The tests pass only if the probe finds dma-bufs, atomics, moves, counters and on-demand paging.
 fn another_device() -> Outcome {
-    need_harness()?;
     let _device = SecondDevice::add()?;
     let (usual, chosen) = (Nic::open()?, Nic::named(SecondDevice::NAME)?);
     let idle = packets_sent(&usual)?;

@@ -5,15 +5,12 @@
 use std::path::Path;
 
 use svm::Mirror;
-use verbs::{Mapping, Paging};
 
 use super::managed::pages_of;
 use crate::{
     runner::{Group, add},
     support::{paged::*, *},
 };
-
-const HUGE_PAGE: usize = 2 * MIB;
 
 pub fn tests(group: &mut Group) {
     add!(
@@ -37,13 +34,7 @@ fn open(node: &str) -> Outcome<Mirror> {
 
 /// One huge page, on the device.
 fn huge_page(mirror: &Mirror) -> Outcome<View> {
-    let mapping = Mapping::anonymous(HUGE_PAGE)?;
-    mapping.repage(0..HUGE_PAGE, Paging::PreferHuge)?;
-    mapping.write(0, &fresh_pattern().bytes(0..HUGE_PAGE));
-    let view = View::adopt(mapping);
-    if huge_bytes(&view)? != HUGE_PAGE {
-        return Err(Stop::Skip("the kernel gave no huge page".into()));
-    }
+    let view = huge_view(HUGE_PAGE)?;
     mirror.migrate(svm::addresses(&view.mapping, 0..HUGE_PAGE))?;
     assert!(is_huge_and_resident(mirror, &view)?);
     Ok(view)

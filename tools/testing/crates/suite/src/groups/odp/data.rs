@@ -2,7 +2,7 @@
 
 //! Every verb, with an on-demand region as its source and as its target.
 
-use verbs::{AddressHandle, Mapping, Paging, QueuePair, Request, Status};
+use verbs::{AddressHandle, Paging, QueuePair, Request, Status};
 
 use crate::{
     runner::{Group, add},
@@ -10,7 +10,6 @@ use crate::{
 };
 
 const SIZE: usize = 16 * PAGE;
-const HUGE_PAGE: usize = 2 * MIB;
 
 pub fn tests(group: &mut Group) {
     add!(
@@ -73,13 +72,7 @@ fn every_verb_on_untouched_pages() -> Outcome {
 }
 
 fn every_verb_on_huge_pages() -> Outcome {
-    let mapping = Mapping::anonymous(2 * HUGE_PAGE)?;
-    mapping.repage(0..2 * HUGE_PAGE, Paging::PreferHuge)?;
-    mapping.write(0, &fresh_pattern().bytes(0..2 * HUGE_PAGE));
-    let (nic, view) = (Nic::open()?, View::adopt(mapping));
-    if huge_bytes(&view)? != 2 * HUGE_PAGE {
-        return Err(Stop::Skip("the kernel gave no huge pages".into()));
-    }
+    let (nic, view) = (Nic::open()?, huge_view(2 * HUGE_PAGE)?);
     let (region, pair) = (register(&nic, &view, ON_DEMAND)?, nic.connect()?);
     sweep(&nic, &view, &region, HUGE_PAGE, || Ok(()))?;
     assert_eq!(huge_bytes(&view)?, 2 * HUGE_PAGE);
