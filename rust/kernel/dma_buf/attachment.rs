@@ -94,6 +94,7 @@ impl Attachment {
     ///
     /// # Safety
     ///
+    /// - The attachment must not be for the CPU only.
     /// - The device must be able to do DMA, and its driver must stay bound while the result exists.
     /// - The reservation lock must be held, both now and when the result is dropped.
     /// - The result must not be dropped after `self`, nor with its table altered.

@@ -71,7 +71,8 @@ fn mappings_class() -> (&'static CStr, Pin<&'static LockClassKey>) {
 
 impl<T: Importer> Shared<T> {
     const OPS: &'static bindings::dma_buf_attach_ops = &bindings::dma_buf_attach_ops {
-        allow_peer2peer: true,
+        allow_peer2peer: false,
+        cpu_only: true,
         invalidate_mappings: Some(Self::invalidate_mappings),
     };
 
@@ -157,7 +158,7 @@ pub struct CpuAttachment<T: Importer> {
 }
 
 impl<T: Importer> CpuAttachment<T> {
-    /// Attaches to `dmabuf`, and maps nothing. `dev` only names the importer, and does no DMA.
+    /// Attaches to `dmabuf` for CPU access only, and maps nothing. `dev` only names the importer.
     ///
     /// Neither this nor dropping the result may happen under the reservation lock.
     pub fn new(dmabuf: ARef<DmaBuf>, dev: &Device, importer: T) -> Result<Self> {

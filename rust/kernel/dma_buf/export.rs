@@ -144,7 +144,7 @@ pub struct ExportOptions {
 ///
 /// # Invariants
 ///
-/// The attachment's `dev` and `peer2peer` are set, and do not change.
+/// The attachment's `dev`, `peer2peer` and `importer_ops` are set, and do not change.
 #[repr(transparent)]
 pub struct Peer(Opaque<bindings::dma_buf_attachment>);
 
@@ -153,7 +153,7 @@ impl Peer {
     ///
     /// `ptr` must be an attachment that the core handed to a callback which outlasts `'a`.
     unsafe fn from_raw<'a>(ptr: *mut bindings::dma_buf_attachment) -> &'a Self {
-        // SAFETY: `Self` is transparent, and the core sets both fields before any callback.
+        // SAFETY: `Self` is transparent, and the core sets those fields before any callback.
         unsafe { &*ptr.cast() }
     }
 
@@ -172,14 +172,23 @@ impl Peer {
         unsafe { Device::from_raw(self.dev()) }
     }
 
+    /// Returns whether the importer has attached for CPU access only.
+    ///
+    /// Its [`Peer::device`] then only names it.
+    pub fn is_cpu_only(&self) -> bool {
+        // SAFETY: By the type invariant, what this reads is set and does not change.
+        unsafe { bindings::dma_buf_attach_cpu_only(self.as_raw()) }
+    }
+
     fn does_dma(&self) -> bool {
         // SAFETY: The importer keeps its device alive while it is attached.
-        !unsafe { (*self.dev()).dma_mask }.is_null()
+        !self.is_cpu_only() && !unsafe { (*self.dev()).dma_mask }.is_null()
     }
 
     /// Returns whether the importer can use the buffer while it is in `memory`.
     ///
-    /// A device that does no DMA uses the CPU, which reaches everything.
+    /// The CPU reaches everything. An importer uses that if it [says so](Peer::is_cpu_only),
+    /// whatever its device is, or else if its device cannot do DMA.
     pub fn reaches(&self, memory: &Memory) -> bool {
         !self.does_dma() || memory.is_reachable_by(self)
     }

@@ -44,7 +44,7 @@ impl Mapping {
     ///
     /// # Safety
     ///
-    /// - `attachment` must have an `invalidate_mappings` callback.
+    /// - `attachment` must be for the CPU only, and so have an `invalidate_mappings` callback.
     /// - The reservation lock must be held, both now and when the result is dropped.
     /// - The result must not be dropped after `attachment`.
     pub(super) unsafe fn extent(attachment: &Attachment, offset: usize) -> Result<Self> {

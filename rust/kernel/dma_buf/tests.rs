@@ -12,6 +12,7 @@ use super::{
         Peer, //
     },
     mock::Mock,
+    Attachment,
     CpuAttachment,
     DmaBuf,
     Importer, //
@@ -36,7 +37,10 @@ use crate::{
     uaccess::UserSlice,
     workqueue, //
 };
-use core::ops::Range;
+use core::{
+    ops::Range,
+    ptr, //
+};
 
 struct Counter(Atomic<u32>);
 
@@ -112,6 +116,25 @@ impl Exporter for SecondPage {
     }
 }
 
+/// Takes only importers that attach for CPU access.
+struct NoDma;
+
+#[vtable]
+impl Exporter for NoDma {
+    const NAME: &'static CStr = c"no_dma";
+    type State = ();
+    type Storage = Memory;
+    type Attached = ();
+
+    fn attach(&self, peer: &Peer) -> Result {
+        peer.is_cpu_only().then_some(()).ok_or(EOPNOTSUPP)
+    }
+
+    fn extent(&self, _: &mut (), _: Range<usize>) -> Result<Extent<Memory>> {
+        Err(ENODEV)
+    }
+}
+
 #[kunit_tests(rust_dma_buf)]
 mod suite {
     use super::*;
@@ -128,6 +151,19 @@ mod suite {
         assert_eq!(mapped(&attachment, 2 * PAGE_SIZE), 0);
         assert_eq!(mapped(&attachment, usize::MAX), 0);
         assert_eq!(map(&attachment, 4 * PAGE_SIZE), Err(EINVAL));
+        Ok(())
+    }
+
+    #[test]
+    fn an_exporter_can_tell_an_attachment_for_the_cpu() -> Result {
+        let (mock, exporter) = (Mock::new(1)?, Arc::new(NoDma, GFP_KERNEL)?);
+        let dmabuf = Backing::new((), PAGE_SIZE)?.export(exporter, ExportOptions::default())?;
+
+        // SAFETY: The device outlives the result, and there are no ops.
+        let for_dma =
+            unsafe { Attachment::new(dmabuf.clone(), mock.device(), ptr::null(), ptr::null_mut()) };
+        assert_eq!(for_dma.err(), Some(EOPNOTSUPP));
+        assert!(CpuAttachment::new(dmabuf, mock.device(), Counter(Atomic::new(0))).is_ok());
         Ok(())
     }
 

@@ -76,6 +76,7 @@ unsafe impl<T: Driver> Send for Umem<T> {}
 impl<T: Driver> Umem<T> {
     const DYNAMIC: &'static bindings::dma_buf_attach_ops = &bindings::dma_buf_attach_ops {
         allow_peer2peer: true,
+        cpu_only: false,
         invalidate_mappings: Some(Self::invalidate_mappings),
     };
 

@@ -4,7 +4,7 @@
 
 use super::{
     custom::Custom,
-    external,
+    drm, external,
     guest::Cargo,
     kconfig::{Config, Flavour},
     kernel::{Kbuild, Kernel},
@@ -12,19 +12,12 @@ use super::{
     rdma_core,
 };
 use crate::{
-    env::{
-        builder::Builder,
-        cache::{self, Cache},
-        checkout::Checkout,
-        files, packages,
-        sandbox::Sandbox,
-    },
-    protocol::Test,
+    env::{builder::Builder, cache, checkout::Checkout, files, packages, sandbox::Sandbox},
+    protocol::{Board, Needs, Test},
     source::mutant::Mutant,
 };
 use anyhow::Result;
 use std::{
-    collections::BTreeSet,
     fs::{self, File},
     path::{Path, PathBuf},
     time::SystemTime,
@@ -37,6 +30,8 @@ const KEPT_RUNS: usize = 20;
 /// UCX uses ROCm's dma-bufs only if the kernel's config has this line.
 const OLD_OPTION: &str = "\n# No longer an option, but always on\nCONFIG_DMABUF_MOVE_NOTIFY=y\n";
 
+pub type NeedsOf<'a> = dyn Fn(&Image) -> Result<Vec<Needs>> + 'a;
+
 /// What only some runs want in their image.
 #[derive(Clone, Copy, Default)]
 pub struct Additions<'a> {
@@ -44,6 +39,8 @@ pub struct Additions<'a> {
     pub symbols: bool,
     /// A fault that is seeded in the kernel and in nothing else.
     pub mutant: Option<&'a Mutant>,
+    /// Tells what the tests that are to run need, once the image knows its tests.
+    pub needs: Option<&'a NeedsOf<'a>>,
 }
 
 pub struct Image {
@@ -54,9 +51,8 @@ pub struct Image {
     /// The userspace tests.
     pub tests: Vec<Test>,
     pub sandbox: Sandbox,
-    /// The guest's file system, which has the user's packages.
+    /// The guest's file system, which has the user's packages and those of the tests.
     pub root: Sandbox,
-    packages: BTreeSet<String>,
     /// The folder that the guest gets as `/share`.
     pub share: Option<PathBuf>,
     /// The run's folder, in which logs outlive the run.
@@ -79,7 +75,11 @@ impl Image {
         checkout: &Checkout,
         flavour: Flavour,
         custom: &Custom,
-        Additions { symbols, mutant }: Additions<'_>,
+        Additions {
+            symbols,
+            mutant,
+            needs,
+        }: Additions<'_>,
     ) -> Result<Self> {
         let builder = Builder::open(checkout)?;
         let root = packages::provide(&builder.cache, &builder.root, &custom.packages)?;
@@ -105,7 +105,6 @@ impl Image {
             tests: [programs.tests, external::hmm_tests(&kbuild, &cargo)?].concat(),
             sandbox: builder.root.clone(),
             root,
-            packages: custom.packages.clone(),
             share: None,
             _in_use: cache::hold(&dir)?,
             dir,
@@ -152,25 +151,35 @@ impl Image {
                 files::copy(&module.file, &image.symbols().join(path))?;
             }
         }
+        if let Some(needs) = needs {
+            image.provide(&builder, &kbuild, custom, &needs(&image)?)?;
+        }
         Ok(image)
     }
 
-    /// The guest's file system with the packages that some tests need as well.
-    pub fn root_with(&self, needed: BTreeSet<String>) -> Result<Sandbox> {
-        if needed.is_subset(&self.packages) {
-            return Ok(self.root.clone());
+    /// Adds what only some tests need.
+    fn provide(
+        &mut self,
+        builder: &Builder,
+        kbuild: &Kbuild<'_>,
+        custom: &Custom,
+        needs: &[Needs],
+    ) -> Result<()> {
+        let mut wanted = custom.packages.clone();
+        wanted.extend(needs.iter().flat_map(|it| it.packages.clone()));
+        let can_run = |it: &&Needs| self.config.lacking(&it.options).is_none();
+        if needs
+            .iter()
+            .filter(can_run)
+            .any(|it| it.machine == Board::Drm)
+        {
+            wanted.insert(drm::PACKAGE.into());
+            if kbuild.skips_drm {
+                let modules = module::build_skipped(builder, kbuild, drm::FOLDER)?;
+                modules.install(builder, kbuild, &self.payload())?;
+            }
         }
-        packages::provide(
-            &Cache::open_default()?,
-            &self.sandbox,
-            &(&needed | &self.packages),
-        )
-    }
-
-    /// Gives the guest `needed` now, so that [`Image::root_with`] need not wait for the cache.
-    pub fn add_packages(&mut self, needed: BTreeSet<String>) -> Result<()> {
-        self.root = self.root_with(needed.clone())?;
-        self.packages.extend(needed);
+        self.root = packages::provide(&builder.cache, &builder.root, &wanted)?;
         Ok(())
     }
 

@@ -6,7 +6,7 @@ pub use super::inventory::Kernel;
 use super::{
     config_request::{self, Request},
     custom::Custom,
-    inventory,
+    drm, inventory,
     kconfig::{Config, Flavour},
     recover,
 };
@@ -58,6 +58,8 @@ pub struct Kbuild<'a> {
     origin: Option<PathBuf>,
     remarks: Once,
     mutated: bool,
+    /// [`Self::build`] leaves out DRM's modules.
+    pub(super) skips_drm: bool,
     pub tree: TreeDiff,
     pub src: Place,
     pub out: Place,
@@ -71,12 +73,11 @@ impl<'a> Kbuild<'a> {
     /// A profile's kernel, with the user's tree and config.
     pub fn with_custom(builder: &'a Builder, flavour: Flavour, custom: &Custom) -> Result<Self> {
         let request = Request::new(&builder.checkout, flavour, custom)?;
-        Self::open(
-            builder,
-            flavour.profile.name(),
-            request,
-            custom.tree.clone(),
-        )
+        let name = flavour.profile.name();
+        Ok(Self {
+            skips_drm: !drm::is_named_in(&custom.config),
+            ..Self::open(builder, name, request, custom.tree.clone())?
+        })
     }
 
     /// A kernel that is built in the folder `name`.
@@ -107,6 +108,7 @@ impl<'a> Kbuild<'a> {
             origin,
             remarks: Once::new(),
             mutated: false,
+            skips_drm: false,
             tree,
             src: tree::source(builder, Project::Linux),
             out,
@@ -183,15 +185,19 @@ impl<'a> Kbuild<'a> {
 
     pub fn build(&self) -> Result<Kernel> {
         let config = self.configure()?;
+        let skipped = drm::skipping(&config);
+        let skipped = skipped.iter().filter(|_| self.skips_drm);
+        let skipped: Vec<_> = skipped.map(String::as_str).collect();
         let inputs = (
             &self.tree.digest,
             &config,
             self.builder.toolchain(),
             VARIABLES,
+            &skipped,
         );
         cache::memo(&self.record(), &inputs, || {
-            let messages = self.compile(&[&self.doctest_filter(), "bzImage", "modules"])?;
-            eprint!("{messages}");
+            let goals = [&self.doctest_filter(), "bzImage", "modules"];
+            eprint!("{}", self.compile(&[&goals[..], &skipped].concat())?);
             files::remove(&self.installed())?;
             let install = self.make().args(["modules_install", "INSTALL_MOD_STRIP=1"]);
             let install = install.arg(format!(
@@ -200,7 +206,11 @@ impl<'a> Kbuild<'a> {
             ));
             let log = self.builder.cache.log("modules");
             progress::run_logged("Installing the modules", install, &log)?;
-            inventory::take(&self.src.host, &self.out.host, &self.tree, &config)
+            let mut kernel = inventory::take(&self.src.host, &self.out.host, &self.tree, &config)?;
+            if self.skips_drm {
+                kernel.suites.extend(drm::suite(&self.src.host, &config)?);
+            }
+            Ok(kernel)
         })
     }
 

@@ -29,6 +29,9 @@ pub struct Suite {
     pub cases: Vec<String>,
     /// Its module calls the importer for devices that do DMA.
     pub dma_importer: bool,
+    /// Its module is among those that are built only on request.
+    #[serde(default)]
+    pub drm: bool,
 }
 
 /// A section, and an offset into it.
@@ -98,6 +101,7 @@ impl Elf<'_> {
             dma_importer: self.0.symbols().any(|symbol| {
                 symbol.is_undefined() && symbol.name().is_ok_and(|it| it.starts_with(DMA_IMPORTER))
             }),
+            drm: false,
         })
     }
 }
@@ -132,7 +136,7 @@ mod tests {
             name: name.into(),
             module: Some("m".into()),
             cases: cases.iter().map(|&case| case.into()).collect(),
-            dma_importer: false,
+            ..Suite::default()
         };
         for flags in [&["-c"][..], &["-static", "-nostdlib", "-Wl,--entry=body"]] {
             cmd!(sh, "cc -fno-pic {flags...} -o {out} {source}")

@@ -4,6 +4,7 @@
 
 pub mod config_request;
 pub mod custom;
+mod drm;
 pub mod external;
 mod gpu_apis;
 pub mod guest;

@@ -44,6 +44,26 @@ pub fn build(builder: &Builder, kbuild: &Kbuild<'_>, dirs: &[PathBuf]) -> Result
     Ok(drivers)
 }
 
+/// Builds a folder of the kernel's own source that its build has skipped.
+pub(super) fn build_skipped(
+    builder: &Builder,
+    kbuild: &Kbuild<'_>,
+    folder: &str,
+) -> Result<Driver> {
+    let mut driver = Driver {
+        dir: folder.into(),
+        src: Place {
+            host: kbuild.src.host.join(folder),
+            inside: format!("{}/{folder}", kbuild.src.inside),
+        },
+        out: builder.place(&format!("linux/skipped/{}/{folder}", kbuild.name())),
+        modules: Vec::new(),
+    };
+    fs::create_dir_all(&driver.out.host)?;
+    driver.compile(builder, kbuild, &[])?;
+    Ok(driver)
+}
+
 /// modprobe would report success for a name that is taken, and leave the user's code out.
 fn ensure_loadable(kbuild: &Kbuild<'_>, drivers: &[Driver]) -> Result<()> {
     let built_in = files::read_text(&kbuild.out.host.join("modules.builtin"))?;

@@ -3,7 +3,8 @@
 //! `cargo xtask check-drivers`.
 //!
 //! It builds `ib_core` and the drivers' RDMA modules, but no kernel and no Ethernet driver. So it
-//! resolves only the symbols that the drivers take from the importer.
+//! resolves only the symbols that the drivers take from the importer. Of the GPU drivers it
+//! compiles the files that the series changes.
 
 use super::{FAILURE, SUCCESS, say};
 use crate::{
@@ -14,6 +15,7 @@ use crate::{
     },
     env::{builder::Builder, checkout::Checkout, files},
     run::report::Totals,
+    tools::review::GPU_DRIVERS,
 };
 use anyhow::{Context, Result};
 use object::{Object, ObjectSymbol};
@@ -46,6 +48,13 @@ pub fn main(checkout: &Checkout) -> Result<u8> {
         let imported = symbols(&kbuild.out.host.join(driver))?.imported;
         verdicts.push((driver, compare("finds", &imported, &exported)));
     }
+    let compiled = GPU_DRIVERS.run(&builder, GPU_DRIVERS.about);
+    let compiled =
+        compiled.map(|()| "has no new warning with W=1 in amdgpu, xe or the rest".into());
+    verdicts.push((
+        "drivers/gpu/drm",
+        compiled.map_err(|error| format!("{error:#}")),
+    ));
 
     let mut tally = Totals::default();
     for (module, verdict) in verdicts {

@@ -51,7 +51,11 @@ pub struct Options {
 pub fn main(checkout: &Checkout, options: &Options) -> Result<u8> {
     let custom = check(&options.custom)?;
     if options.list {
-        say(prepare(checkout, options, &custom)?.1.names().join("\n"));
+        shared(options.share.as_deref())?;
+        let flavour = options.guest.flavour;
+        let image = Image::build_with(checkout, flavour, &custom, Additions::default())?;
+        let plan = select(&Plan::everything(&image)?, options, &custom)?;
+        say(plan.names().join("\n"));
         return Ok(SUCCESS);
     }
     for path in options.json.iter().chain(&options.junit) {
@@ -79,21 +83,11 @@ pub fn main(checkout: &Checkout, options: &Options) -> Result<u8> {
     ))
 }
 
-fn prepare(checkout: &Checkout, options: &Options, custom: &Custom) -> Result<(Image, Plan)> {
-    let share = shared(options.share.as_deref())?;
-    let mut image = Image::build_with(
-        checkout,
-        options.guest.flavour,
-        custom,
-        Additions::default(),
-    )?;
-    image.share = share;
-    let plan = Plan::everything(&image)?;
+fn select(all: &Plan, options: &Options, custom: &Custom) -> Result<Plan> {
     // The test may be in another commit of the user's tree, so this one cannot be judged.
     let varies = custom.tree.is_some() || options.bisect.on;
-    let plan = plan.select_each(&options.filters);
-    let plan = if varies { plan? } else { plan.map_err(usage)? };
-    Ok((image, plan))
+    let plan = all.select_each(&options.filters);
+    if varies { plan } else { plan.map_err(usage) }
 }
 
 /// Runs the tests, and prints everything but the closing count.
@@ -124,8 +118,11 @@ pub fn execute(image: &Image, plan: &Plan, guest: &Guest) -> Result<Results> {
 
 /// Also tells whether each filter got its answer.
 fn run(checkout: &Checkout, options: &Options, custom: &Custom) -> Result<(Results, bool)> {
-    let (mut image, plan) = prepare(checkout, options, custom)?;
-    image.add_packages(plan.packages())?;
+    let share = shared(options.share.as_deref())?;
+    let (mut image, plan) = Plan::build(checkout, options.guest.flavour, custom, None, |all| {
+        select(&all, options, custom)
+    })?;
+    image.share = share;
     let results = execute(&image, &plan, &options.guest)?;
     let mut complete = true;
     if custom.changes_kernel() || options.bisect.on {

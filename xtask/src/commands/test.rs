@@ -5,8 +5,8 @@
 use super::{Guest, qemu_test, say, score::Score};
 use crate::{
     build::{
+        custom::Custom,
         guest::Cargo,
-        image::Image,
         kconfig::{Importer, Profile},
         kernel::Kbuild,
         rdma_core,
@@ -73,12 +73,9 @@ fn in_guest(
 ) -> Result<()> {
     let mut guest = Guest::default();
     guest.flavour.importer = importer;
-    let prepared = Image::build(checkout, guest.flavour).and_then(|mut image| {
-        let plan = Plan::everything(&image)?
-            .needing(|needs| !needs.slow && (needs.dma_importer || importer == Importer::Rust));
-        // After this the tests have no more use for the cache.
-        image.add_packages(plan.packages())?;
-        Ok((image, plan))
+    // After this the tests have no more use for the cache.
+    let prepared = Plan::build(checkout, guest.flavour, &Custom::default(), None, |all| {
+        Ok(all.needing(|needs| !needs.slow && (needs.dma_importer || importer == Importer::Rust)))
     });
     thread::scope(|scope| {
         let other = scope.spawn(|| {

@@ -70,14 +70,9 @@ impl Tester<'_> {
 
     pub fn run_on(&mut self, machine: &Machine, plan: &Plan) -> Result<Vec<TestResult>> {
         let (image, timeout) = (self.image, self.timeout);
-        let root = &image.root_with(plan.packages())?;
         let mut launch = |accel: Accel| {
             let cmdline = plan.cmdline(timeout.unwrap_or(accel.deadline()));
-            Launch {
-                root,
-                ..Launch::new(image, machine, cmdline)
-            }
-            .start(accel)
+            Launch::new(image, machine, cmdline).start(accel)
         };
         let runner = Runner {
             kernel: &image.kernel,

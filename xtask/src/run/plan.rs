@@ -3,8 +3,15 @@
 //! Which tests are to run.
 
 use crate::{
-    build::{image::Image, kunit::Suite},
+    build::{
+        custom::Custom,
+        image::{Additions, Image},
+        kconfig::Flavour,
+        kunit::Suite,
+    },
+    env::checkout::Checkout,
     protocol::{Board, Needs, Test},
+    source::mutant::Mutant,
 };
 use anyhow::{Result, ensure};
 use std::{
@@ -56,6 +63,11 @@ impl Unit {
     pub fn needs(&self) -> Needs {
         match self {
             Self::Kunit { suite, .. } => Needs {
+                machine: if suite.drm {
+                    Board::Drm
+                } else {
+                    Board::Standard
+                },
                 dma_importer: suite.dma_importer,
                 ..Needs::default()
             },
@@ -68,6 +80,25 @@ impl Unit {
 pub struct Plan(pub Vec<Unit>);
 
 impl Plan {
+    /// Builds an image with all that is needed by the tests that `select` picks from it.
+    pub fn build(
+        checkout: &Checkout,
+        flavour: Flavour,
+        custom: &Custom,
+        mutant: Option<&Mutant>,
+        select: impl Fn(Self) -> Result<Self>,
+    ) -> Result<(Image, Self)> {
+        let plan = |image: &Image| select(Self::everything(image)?);
+        let additions = Additions {
+            symbols: false,
+            mutant,
+            needs: Some(&|image| Ok(plan(image)?.0.iter().map(Unit::needs).collect())),
+        };
+        let image = Image::build_with(checkout, flavour, custom, additions)?;
+        let plan = plan(&image)?;
+        Ok((image, plan))
+    }
+
     pub fn everything(image: &Image) -> Result<Self> {
         let kunit = image.kernel.suites.iter().map(Unit::kunit);
         let programs = image.tests.iter().cloned().map(Unit::Program);
@@ -115,25 +146,17 @@ impl Plan {
         )
     }
 
-    /// The Debian packages that the tests need.
-    pub fn packages(&self) -> BTreeSet<String> {
-        self.0
-            .iter()
-            .flat_map(|unit| unit.needs().packages)
-            .collect()
-    }
-
-    /// The tests of each machine. KUnit needs no devices, so it shares the first boot if it can.
+    /// The tests of each machine. Most of KUnit needs no devices, and shares the first boot.
     pub fn by_board(&self) -> BTreeMap<Board, Self> {
-        let of_program = |unit: &Unit| match unit {
+        let of_unit = |unit: &Unit| match unit {
             Unit::Program(test) => Some(test.needs.machine),
-            Unit::Kunit { .. } => None,
+            Unit::Kunit { suite, .. } => suite.drm.then_some(Board::Drm),
         };
-        let first = self.0.iter().filter_map(of_program).min();
+        let first = self.0.iter().filter_map(of_unit).min();
         let first = first.filter(|&it| it < Board::TwoHosts).unwrap_or_default();
         let mut plans = BTreeMap::<_, Self>::new();
         for unit in &self.0 {
-            let board = of_program(unit).unwrap_or(first);
+            let board = of_unit(unit).unwrap_or(first);
             plans.entry(board).or_default().0.push(unit.clone());
         }
         plans

@@ -12,7 +12,6 @@ use super::{
 };
 use crate::{
     build::image::Image,
-    env::sandbox::Sandbox,
     vm::{
         accel::Accel,
         machine::TWO_HOSTS,
@@ -24,7 +23,7 @@ use anyhow::Result;
 use std::{panic, thread, time::Duration};
 
 fn run_host(
-    (image, root): (&Image, &Sandbox),
+    image: &Image,
     plan: &Plan,
     accel: &mut Accel,
     timeout: Option<Duration>,
@@ -33,11 +32,7 @@ fn run_host(
     let log = image.console_log_of(end);
     let mut launch = |accel: Accel| {
         let cmdline = plan.cmdline(timeout.unwrap_or(accel.deadline()));
-        Launch {
-            root,
-            ..Launch::new(image, &TWO_HOSTS, cmdline)
-        }
-        .start_linked(accel, wire, end)
+        Launch::new(image, &TWO_HOSTS, cmdline).start_linked(accel, wire, end)
     };
     let runner = Runner {
         kernel: &image.kernel,
@@ -60,7 +55,6 @@ pub fn run(
     timeout: Option<Duration>,
     loss: Loss,
 ) -> Result<Vec<TestResult>> {
-    let image = (image, &image.root_with(plan.packages())?);
     let (wire, mut second_accel) = (Wire::new(loss)?, *accel);
     thread::scope(|scope| {
         let second = scope.spawn(|| run_host(image, plan, &mut second_accel, timeout, (&wire, 1)));

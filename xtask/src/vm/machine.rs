@@ -113,6 +113,20 @@ const PLATFORM: Machine = Machine {
     ..STANDARD
 };
 
+/// GPUs with upstream's drivers. qxl's BAR for surfaces is the larger one, so that a surface can
+/// be too big for the other.
+const DRM: Machine = Machine {
+    qemu: &[
+        "-machine q35 -cpu EPYC -smp 2 -m 3G",
+        "-device qxl,vgamem_mb=8,ram_size_mb=16,vram_size_mb=32,addr=10",
+        "-device virtio-gpu-pci,addr=11",
+    ],
+    cmdline: "cma=16M",
+    modules: &["ib_uverbs", "rdma_rxe", "qxl", "virtio_gpu", "vgem"],
+    nodes: &["/dev/dri/card2", "/dev/infiniband/uverbs0"],
+    ..STANDARD
+};
+
 /// Each of two linked guests. With one CPU, neither spins while the other runs.
 pub const TWO_HOSTS: Machine = Machine {
     qemu: &[
@@ -162,6 +176,7 @@ impl Machine {
             Board::PeerDmaWithoutIommu => &P2P_IOMMU_OFF,
             Board::NoPeerPath => &NO_PEER_PATH,
             Board::NumaAndBounce => &PLATFORM,
+            Board::Drm => &DRM,
             Board::TwoHosts | Board::TwoHostsWithoutLoss => &TWO_HOSTS,
         }
     }

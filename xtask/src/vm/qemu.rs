@@ -40,8 +40,6 @@ pub struct Launch<'a> {
     pub image: &'a Image,
     pub machine: &'a Machine,
     pub cmdline: String,
-    /// The guest's file system.
-    pub root: &'a Sandbox,
     /// The loopback port of the debugger stub.
     pub gdb: Option<u16>,
 }
@@ -52,7 +50,6 @@ impl<'a> Launch<'a> {
             image,
             machine,
             cmdline,
-            root: &image.root,
             gdb: None,
         }
     }
@@ -62,7 +59,7 @@ impl<'a> Launch<'a> {
         let image = self.image;
         // The kernel finds init in the root, where the payload also appears as /opt.
         let mut sandbox = sandbox
-            .bind_read_only(self.root.root(), "/run/root")
+            .bind_read_only(image.root.root(), "/run/root")
             .bind_read_only(&image.payload(), "/run/root/opt")
             .bind(&image.nvdimms(), "/run/nvdimms")
             .bind_read_only(&image.bz_image(), "/run/bzImage");
@@ -100,7 +97,8 @@ impl<'a> Launch<'a> {
     }
 
     pub fn start(&self, accel: Accel) -> Result<Qemu> {
-        let mut command = self.command(&self.image.sandbox, accel);
+        // A test's packages may include one of QEMU's devices.
+        let mut command = self.command(&self.image.root, accel);
         Qemu::spawn(&mut command, self.image.console_log())
     }
 

@@ -4,14 +4,16 @@
 
 use std::{env, error::Error, path::Path};
 
-const HEADERS: [&str; 2] = [
+const HEADERS: [&str; 3] = [
     "../../../../rust/include/uapi/misc/edu_dmabuf.h",
     "src/vfio.h",
+    "src/drm.h",
 ];
 
 fn main() -> Result<(), Box<dyn Error>> {
-    println!("cargo::rerun-if-changed={}", HEADERS[0]);
-    println!("cargo::rerun-if-changed={}", HEADERS[1]);
+    for header in HEADERS {
+        println!("cargo::rerun-if-changed={header}");
+    }
     bindgen::builder()
         .headers(HEADERS)
         .allowlist_item("(edu_dmabuf|EDU_DMABUF|peer|PEER)_.*")

@@ -140,7 +140,7 @@ pub fn main(checkout: &Checkout, options: &Options) -> Result<u8> {
     let custom = check(&options.custom)?;
     let additions = Additions {
         symbols: options.gdb.is_some(),
-        mutant: None,
+        ..Additions::default()
     };
     let mut image = Image::build_with(checkout, options.guest.flavour, &custom, additions)?;
     image.share = share;

@@ -4,11 +4,7 @@
 
 use super::verdict::{self, Verdict};
 use crate::{
-    build::{
-        custom::Custom,
-        image::{Additions, Image},
-        kconfig::Profile,
-    },
+    build::{custom::Custom, image::Image, kconfig::Profile},
     env::checkout::Checkout,
     run::{
         Tester,
@@ -43,10 +39,10 @@ pub struct Trials<'a> {
 impl Trials<'_> {
     /// Runs the tests of all `mutants` on the unmutated kernel, and fails unless they pass.
     pub fn baseline(&mut self, mutants: &[Mutant]) -> Result<()> {
-        let mut image = Image::build(self.checkout, Profile::Debug)?;
         let tests: Vec<_> = mutants.iter().flat_map(|m| m.tests.clone()).collect();
         let kmemleak = mutants.iter().any(|mutant| mutant.kmemleak);
-        let outcomes = self.run(&mut image, &tests, kmemleak)?;
+        let (mut image, plan) = self.build(None, &tests)?;
+        let outcomes = self.run(&mut image, &plan, kmemleak)?;
         verdict::ensure_sound(&tests, &outcomes).inspect_err(|_| {
             let (failures, log) = (text::failures(&outcomes), image.console_log());
             eprintln!("{failures}The console's log is {}", log.display());
@@ -55,19 +51,10 @@ impl Trials<'_> {
 
     pub fn try_out(&mut self, mutant: &Mutant) -> Trial {
         let (mut console_log, mut tests) = (None, Vec::new());
-        let additions = Additions {
-            mutant: Some(mutant),
-            symbols: false,
-        };
-        let built = Image::build_with(
-            self.checkout,
-            Profile::Debug.into(),
-            &Custom::default(),
-            additions,
-        );
-        let catchers = built.and_then(|mut image| {
+        let built = self.build(Some(mutant), &mutant.tests);
+        let catchers = built.and_then(|(mut image, plan)| {
             console_log = Some(image.console_log().display().to_string());
-            tests = self.run(&mut image, &mutant.tests, mutant.kmemleak)?;
+            tests = self.run(&mut image, &plan, mutant.kmemleak)?;
             verdict::catchers(&mutant.tests, &tests)
         });
         Trial {
@@ -84,21 +71,23 @@ impl Trials<'_> {
         }
     }
 
-    fn run(
-        &mut self,
-        image: &mut Image,
-        tests: &[String],
-        kmemleak: bool,
-    ) -> Result<Vec<TestResult>> {
-        let plan = Plan::everything(image)?.only(|name| tests.iter().any(|test| test == name));
-        let planned = plan.names();
-        for test in tests {
-            ensure!(
-                planned.contains(test),
-                "a mutant names {test}, which is not in `{} qemu-test --list`",
-                crate::env::checkout::program()
-            );
-        }
+    fn build(&self, mutant: Option<&Mutant>, tests: &[String]) -> Result<(Image, Plan)> {
+        let (flavour, custom) = (Profile::Debug.into(), Custom::default());
+        Plan::build(self.checkout, flavour, &custom, mutant, |all| {
+            let plan = all.only(|name| tests.iter().any(|test| test == name));
+            let planned = plan.names();
+            for test in tests {
+                ensure!(
+                    planned.contains(test),
+                    "a mutant names {test}, which is not in `{} qemu-test --list`",
+                    crate::env::checkout::program()
+                );
+            }
+            Ok(plan)
+        })
+    }
+
+    fn run(&mut self, image: &mut Image, plan: &Plan, kmemleak: bool) -> Result<Vec<TestResult>> {
         image.kernel.kmemleak &= kmemleak;
         let observe = &mut |outcome: &TestResult| eprintln!("  {}", text::line(outcome));
         let (accel, timeout) = (&mut self.accel, self.timeout);
@@ -108,6 +97,6 @@ impl Trials<'_> {
             timeout,
             observe,
         }
-        .run(&plan)
+        .run(plan)
     }
 }

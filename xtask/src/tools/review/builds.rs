@@ -7,7 +7,7 @@ use super::{
     kbuild::{Object, VARIABLES, Workspace},
     linkage::{self, Symbols},
     record,
-    variants::{LEAN, MODULES, Variant},
+    variants::{GPU, LEAN, MODULES, Variant, needs_gpu},
     verdict,
 };
 use crate::{
@@ -80,9 +80,13 @@ impl Built {
     }
 }
 
-/// The symbols that the touched files define with the whole series and all of its options.
-fn known_symbols(builder: &Builder, history: &History) -> Result<BTreeSet<String>> {
-    let workspace = Workspace::open(builder, history, &MODULES)?;
+/// The symbols that the touched files define with the whole series.
+fn known_symbols(
+    builder: &Builder,
+    history: &History,
+    all_on: &Variant,
+) -> Result<BTreeSet<String>> {
+    let workspace = Workspace::open(builder, history, all_on)?;
     let built = Built::new(&workspace, None, &history.end(), |o| is_ours(history, o))?;
     Ok(built
         .objects
@@ -100,12 +104,13 @@ fn one_patch(
 ) -> Result<(Vec<Built>, Vec<String>)> {
     let paths = patch.changes.iter().map(|change| change.path.clone());
     let mut unread: Vec<_> = paths.filter(|path| is_source(path)).collect();
+    let for_gpu = unread.iter().any(|path| needs_gpu(path));
     // make knows which of the other files use a header.
-    let has_header = unread.iter().any(|path| path.ends_with(".h"));
+    let has_header = !for_gpu && unread.iter().any(|path| path.ends_with(".h"));
     let select = |object: &Object| has_header || is_ours(history, object);
     let mut builds = Vec::new();
     // Some files are compiled only when an option is off.
-    for variant in [&MODULES, &LEAN] {
+    for variant in for_gpu.then_some(&GPU).into_iter().chain([&MODULES, &LEAN]) {
         let workspace = Workspace::open(builder, history, variant)?;
         let built = Built::new(&workspace, Some(before), after, select)?;
         let is_read = |path| built.objects.iter().any(|o| workspace.has_read(&o.0, path));
@@ -124,8 +129,9 @@ fn one_patch(
 pub fn each_patch(builder: &Builder) -> Result<()> {
     let history = History::load(builder)?;
     let c_files = Vec::from_iter(history.touched.iter().filter(|path| path.ends_with(".c")));
-    let [modules, lean] = [MODULES, LEAN].map(|variant| variant.requested(&builder.checkout));
-    let setup = (VARIABLES, modules?, lean?, c_files, history.folders());
+    let configs = [MODULES, LEAN, GPU].map(|variant| variant.requested(&builder.checkout));
+    let configs = configs.into_iter().collect::<Result<Vec<_>>>()?;
+    let setup = (VARIABLES, configs, c_files, history.folders());
     let mut results = Vec::new();
     for (patch, states) in history.patches.iter().zip(history.states.windows(2)) {
         // ccache cannot save rustc's work, so a step is not repeated while its whole tree stays.
@@ -133,11 +139,12 @@ pub fn each_patch(builder: &Builder) -> Result<()> {
         let work = || one_patch(builder, &history, patch, [&states[0], &states[1]]);
         results.push((&patch.path, cache::memo(&record, &(), work)?));
     }
-    let known = known_symbols(builder, &history)?;
+    let mut known = known_symbols(builder, &history, &MODULES)?;
+    known.extend(known_symbols(builder, &history, &GPU)?);
     let mut problems = Vec::new();
     for (patch, (builds, unread)) in results {
         let unread = unread.iter();
-        let unread = unread.map(|path| format!("neither `modules` nor `lean` compiles {path}"));
+        let unread = unread.map(|path| format!("no configuration compiles {path}"));
         let found = builds.into_iter().flat_map(|built| built.problems(&known));
         problems.extend(unread.chain(found).map(|text| format!("{patch}: {text}")));
     }
@@ -147,12 +154,13 @@ pub fn each_patch(builder: &Builder) -> Result<()> {
 pub fn whole_series(builder: &Builder, variant: &Variant) -> Result<()> {
     let history = History::load(builder)?;
     // This comes first, as another variant's workspace starts from the one that it fills.
-    let known = known_symbols(builder, &history)?;
+    let known = known_symbols(builder, &history, &MODULES)?;
     let (workspace, end) = (Workspace::open(builder, &history, variant)?, history.end());
     workspace.configure(&end)?;
     let (requested, config) = (variant.requested(&builder.checkout)?, workspace.config()?);
     Request::from(requested).judge(&config, &BTreeSet::new())?;
     let lines = history.added_lines("Kconfig");
+    let lines = lines.filter(|(path, _)| !needs_gpu(path));
     let options = lines.filter_map(|(_, line)| line.strip_prefix("config "));
     verdict(&variant.misplaced(options, &config))?;
     let rustc = workspace.rustc()?;
@@ -171,7 +179,7 @@ pub fn whole_series(builder: &Builder, variant: &Variant) -> Result<()> {
 pub fn sparse(builder: &Builder) -> Result<()> {
     let history = History::load(builder)?;
     let (mut problems, mut done) = (Vec::new(), BTreeSet::new());
-    for variant in [MODULES, LEAN] {
+    for variant in [MODULES, LEAN, GPU] {
         let variant = Variant {
             extra: Some(Extra::Sparse),
             ..variant

@@ -41,6 +41,9 @@ const fn build(variant: &'static Variant, about: &'static str) -> Check {
     check(variant.name, about, Work::Build(variant))
 }
 
+/// `check-drivers` runs this too.
+pub const GPU_DRIVERS: Check = build(&variants::GPU, "DRM with amdgpu and xe, and the heaps");
+
 /// In an order in which the builds reuse the most.
 pub const CHECKS: &[Check] = &[
     check(
@@ -79,6 +82,7 @@ pub const CHECKS: &[Check] = &[
         Work::Slow(builds::each_patch, None),
     ),
     build(&variants::MODULES, "Our options on, as modules"),
+    GPU_DRIVERS,
     check(
         "sparse",
         "sparse on the C files",

@@ -80,6 +80,19 @@ pub const NO_RUST: Variant = Variant {
     ..LEAN
 };
 
+/// The others leave DRM out. Of its drivers, only the touched files are ever compiled.
+pub const GPU: Variant = Variant {
+    name: "gpu",
+    fragments: &["review/gpu"],
+    ..LEAN
+};
+
+/// Whether only [`GPU`] compiles the file at `path`.
+pub fn needs_gpu(path: &str) -> bool {
+    let folders = ["drivers/gpu/", "include/drm/", "drivers/dma-buf/heaps/"];
+    folders.iter().any(|folder| path.starts_with(folder))
+}
+
 /// The one option of ours that stands for what upstream does.
 const UPSTREAMS: &str = "INFINIBAND_DMABUF_DMA_C";
 

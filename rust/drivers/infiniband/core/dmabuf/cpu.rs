@@ -2,9 +2,9 @@
 
 //! Regions that the CPU reads and writes.
 //!
-//! No access waits. One that finds its extent mapped takes one leaf lock, copies and unlocks. One
-//! that does not maps the extent, if the reservation lock is free and the buffer is still.
-//! Otherwise it stops short, and its driver leaves the rest to the region's [`waiter`].
+//! An access that finds its extent mapped takes one leaf lock, copies and unlocks. One that does
+//! not has the exporter map it, which may sleep, if the reservation lock is free and the buffer is
+//! still. Otherwise it stops short, and its driver leaves the rest to the region's [`waiter`].
 //!
 //! The lock order is `Region::following`, the reservation lock, a fence wait or whatever the driver
 //! takes to resume an access, the attachment's leaf lock, and the driver's lock for atomics.

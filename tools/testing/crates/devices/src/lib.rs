@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! PCI devices for peer-to-peer DMA: [`edu`] as the bus master, and any BAR as a [`vfio`] target.
+//! [`drm`] allocates buffers on real GPU drivers.
 
+pub mod drm;
 pub mod edu;
 pub mod vfio;
 

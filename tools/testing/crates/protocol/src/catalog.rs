@@ -49,6 +49,8 @@ pub enum Board {
     NoPeerPath,
     /// Two NUMA nodes, and bounce buffers for all DMA.
     NumaAndBounce,
+    /// qxl, virtio-gpu and vgem, whose drivers are built only for this machine, and a CMA heap.
+    Drm,
     /// Two guests on a lossy link, each of which runs the test.
     TwoHosts,
     /// The same, on a link that loses nothing.

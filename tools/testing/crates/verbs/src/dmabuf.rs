@@ -27,6 +27,8 @@ use crate::uapi;
 pub const UDMABUF: &str = "/dev/udmabuf";
 /// The device behind [`from_heap`].
 pub const SYSTEM_HEAP: &str = "/dev/dma_heap/system";
+/// The heap of the kernel's default area of contiguous memory.
+pub const CMA_HEAP: &str = "/dev/dma_heap/default_cma_region";
 
 /// Makes a dma-buf of a new memfd, through udmabuf.
 pub fn from_memfd(size: usize) -> io::Result<OwnedFd> {
@@ -70,9 +72,18 @@ pub fn from_memfd(size: usize) -> io::Result<OwnedFd> {
 
 /// Allocates a dma-buf from the system heap.
 pub fn from_heap(size: usize, writable: bool) -> io::Result<OwnedFd> {
+    allocate(SYSTEM_HEAP, size, writable)
+}
+
+/// Allocates a writable dma-buf from [`CMA_HEAP`].
+pub fn from_cma(size: usize) -> io::Result<OwnedFd> {
+    allocate(CMA_HEAP, size, true)
+}
+
+fn allocate(heap: &str, size: usize, writable: bool) -> io::Result<OwnedFd> {
     const ALLOC: Opcode = uapi::OPCODE_DMA_HEAP_ALLOC as Opcode;
 
-    let device = File::open(SYSTEM_HEAP)?;
+    let device = File::open(heap)?;
     let mode = if writable {
         OFlags::RDWR
     } else {

@@ -25,11 +25,13 @@ use kernel::{
 
 const PINNED: &dma_buf_attach_ops = &dma_buf_attach_ops {
     allow_peer2peer: true,
+    cpu_only: false,
     invalidate_mappings: None,
 };
 
 const REVOCABLE: &dma_buf_attach_ops = &dma_buf_attach_ops {
     allow_peer2peer: true,
+    cpu_only: false,
     invalidate_mappings: Some(invalidate_pinned),
 };
 

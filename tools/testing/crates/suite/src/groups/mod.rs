@@ -4,6 +4,7 @@
 
 mod bench;
 mod choice;
+mod drm;
 mod external;
 mod faults;
 mod gpusim;
@@ -22,6 +23,7 @@ use crate::{catalog::TestCase, support::child::Role};
 /// The parts that tests have a second process play.
 pub const ROLES: &[Role] = &[
     bench::MEASURER,
+    drm::CHURNER,
     gpusim::READER,
     hmm::TENANT,
     stress::SUPERVISOR,
@@ -41,6 +43,7 @@ pub fn all() -> Vec<TestCase> {
         hmm::group(),
         pmem::group(),
         platform::group(),
+        drm::group(),
         stress::group(),
         bench::group(),
         p2p::group(),

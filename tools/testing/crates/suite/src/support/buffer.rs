@@ -26,6 +26,11 @@ impl Buffer {
         Self::fill(handle.export()?, Some(handle), size)
     }
 
+    /// Takes a dma-buf of `size` bytes that is not gpusim's.
+    pub fn of(fd: OwnedFd, size: usize) -> Outcome<Self> {
+        Self::fill(fd, None, size)
+    }
+
     pub fn size(&self) -> usize {
         self.view.mapping.size()
     }

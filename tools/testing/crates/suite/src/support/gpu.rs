@@ -3,6 +3,7 @@
 //! The guest's gpusim devices, seen from outside their ioctls.
 
 use std::{
+    ffi::OsString,
     fs::{self, File},
     ops::Range,
     path::{Path, PathBuf},
@@ -20,8 +21,6 @@ use super::{Disturbance, Outcome, PAGE, Stop, eventually, need, same_bytes};
 pub const SMALL: u32 = 0;
 /// The device with more than 5 GiB of VRAM.
 pub const LARGE: u32 = 1;
-
-const DRIVER: &str = "/sys/bus/pci/drivers/gpusim";
 
 pub fn open(index: u32) -> Outcome<Device> {
     need(
@@ -142,23 +141,31 @@ impl Bar {
     }
 }
 
-/// A device that has been taken from the driver. Dropping it gives the device back.
-pub struct Unbound(Option<String>);
+/// A PCI device that has been taken from its driver. Dropping it gives the device back.
+pub struct Unbound {
+    driver: PathBuf,
+    address: Option<OsString>,
+}
 
 impl Unbound {
     pub fn new(index: u32) -> Outcome<Self> {
+        Self::at(&pci_device(index)?)
+    }
+
+    /// Unbinds the device that has this folder in sysfs, whatever its driver is.
+    pub fn at(device: &Path) -> Outcome<Self> {
         Disturbance::Unbind.permit()?;
-        let device = pci_device(index)?;
-        let address = device.file_name().and_then(|name| name.to_str());
-        let address = address.ok_or_else(|| Stop::fail("the PCI device has no name"))?;
-        fs::write(Path::new(DRIVER).join("unbind"), address)?;
-        Ok(Self(Some(address.to_owned())))
+        let driver = fs::canonicalize(device.join("driver"))?;
+        let address = device.file_name().unwrap_or_default();
+        fs::write(driver.join("unbind"), address.as_encoded_bytes())?;
+        let address = Some(address.to_owned());
+        Ok(Self { driver, address })
     }
 
     pub fn bind(&mut self) -> Outcome {
-        if let Some(address) = &self.0 {
-            fs::write(Path::new(DRIVER).join("bind"), address)?;
-            self.0 = None;
+        if let Some(address) = &self.address {
+            fs::write(self.driver.join("bind"), address.as_encoded_bytes())?;
+            self.address = None;
         }
         Ok(())
     }

@@ -31,7 +31,7 @@ pub use buffer::Buffer;
 pub use check::{Outcome, Stop, eventually, fails, need, same_bytes};
 pub use counters::Counters;
 pub use disturbed::disturbed;
-pub use exporter::Exporter;
+pub use exporter::{Exporter, open_card};
 pub use features::Feature;
 pub use knob::Knob;
 pub use nic::Nic;
@@ -51,6 +51,8 @@ pub const HUGE_PAGE: usize = 2 * MIB;
 
 /// The unit in which gpusim maps VRAM for an importer.
 pub const EXTENT: usize = 256 * KIB;
+/// The unit of the exporters that use dma-buf's helpers for extents.
+pub const SHARED_EXTENT: usize = 2 * MIB;
 
 /// The address that regions usually give to the first byte of their buffer.
 pub const IOVA: u64 = 0x7f00_0000_0000;

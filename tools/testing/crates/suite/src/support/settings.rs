@@ -71,10 +71,15 @@ pub fn device() -> String {
     chosen.unwrap_or_else(|| "rxe0".into())
 }
 
-/// Those of `all` that `variable` names, or `None` if it is empty.
-pub fn chosen<T: Copy + fmt::Display>(variable: &str, all: &[T]) -> Result<Option<Vec<T>>, String> {
+/// What `variable` names, or `None` if it is empty. The word `all` does not cover `others`.
+pub fn chosen<T: Copy + fmt::Display>(
+    variable: &str,
+    all: &[T],
+    others: &[T],
+) -> Result<Option<Vec<T>>, String> {
     let list = Some(value(variable)).filter(|list| !list.is_empty());
-    list.map(|list| choose(variable, &list, all)).transpose()
+    list.map(|list| choose(variable, &list, all, others))
+        .transpose()
 }
 
 /// Says what is wrong with the list of allowed disturbances, if anything is.
@@ -88,16 +93,22 @@ fn value(variable: &str) -> String {
 }
 
 fn allowed(list: &str) -> Result<Vec<Disturbance>, String> {
-    choose(ALLOW, list, Disturbance::ALL)
+    choose(ALLOW, list, Disturbance::ALL, &[])
 }
 
 /// Parses a list that has commas between its words.
-fn choose<T: Copy + fmt::Display>(variable: &str, list: &str, all: &[T]) -> Result<Vec<T>, String> {
-    let names: Vec<_> = all.iter().map(T::to_string).collect();
+fn choose<T: Copy + fmt::Display>(
+    variable: &str,
+    list: &str,
+    all: &[T],
+    others: &[T],
+) -> Result<Vec<T>, String> {
+    let known = [all, others].concat();
+    let names: Vec<_> = known.iter().map(T::to_string).collect();
     let mut chosen = Vec::new();
     for word in list.split(',').map(str::trim).filter(|it| !it.is_empty()) {
         match names.iter().position(|name| name == word) {
-            Some(index) => chosen.push(all[index]),
+            Some(index) => chosen.push(known[index]),
             None if word == "all" => chosen.extend(all),
             None => {
                 let names = names.join(", ");
@@ -111,6 +122,13 @@ fn choose<T: Copy + fmt::Display>(variable: &str, list: &str, all: &[T]) -> Resu
 #[cfg(test)]
 mod tests {
     use super::{Disturbance::*, *};
+
+    #[test]
+    fn all_leaves_out_what_must_be_named() {
+        let choose = |list| choose("V", list, &[Links], &[Faults]);
+        assert_eq!(choose("all"), Ok(vec![Links]));
+        assert_eq!(choose("all,faults"), Ok(vec![Links, Faults]));
+    }
 
     #[test]
     fn only_what_is_named_is_allowed() {

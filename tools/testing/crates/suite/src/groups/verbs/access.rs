@@ -13,9 +13,9 @@ use crate::{
 const SIZE: usize = 8 * PAGE;
 
 pub fn tests(group: &Group) {
-    add!(group, Exporter::ALL => outside_the_region, missing_rights);
+    add!(group, &Exporter::any() => outside_the_region, missing_rights);
     // These refusals are rxe's choice.
-    add!(group.features(&[Feature::SoftRoce]), Exporter::ALL => windows_flush_and_rereg);
+    add!(group.features(&[Feature::SoftRoce]), &Exporter::any() => windows_flush_and_rereg);
     // udmabuf has no read-only descriptors.
     add!(group, &[Exporter::Vram, Exporter::System, Exporter::Pinned, Exporter::Heap] =>
         read_only_fd);

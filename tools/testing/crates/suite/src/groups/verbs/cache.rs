@@ -19,7 +19,7 @@ const ROOMY: CacheLimits = CacheLimits {
 };
 
 pub fn tests(group: &Group) {
-    add!(group, Exporter::ALL => cache_hits_and_is_never_stale);
+    add!(group, &Exporter::any() => cache_hits_and_is_never_stale);
     add!(group, &[Exporter::Vram] => cache_is_bounded, cache_keeps_rights_apart);
 }
 

@@ -14,7 +14,7 @@ use crate::{
 const SIZE: usize = 3 * EXTENT;
 
 pub fn tests(group: &Group) {
-    add!(group, Exporter::ALL =>
+    add!(group, &Exporter::any() =>
         send, write, read, atomics, several_sges, between_dmabufs, random_ranges);
 }
 

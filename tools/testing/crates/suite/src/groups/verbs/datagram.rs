@@ -13,7 +13,7 @@ const HEADER: usize = QueuePair::DATAGRAM_HEADER;
 
 pub fn tests(group: &Group) {
     let group = group.features(&[Feature::Datagrams]);
-    add!(group, Exporter::ALL => datagrams);
+    add!(group, &Exporter::any() => datagrams);
     add!(group, datagram_tells_its_header);
     add!(group.features(&[Feature::SoftRoce]), Exporter::GPUSIM => datagram_from_revoked, datagram_into_revoked);
 }

@@ -19,9 +19,9 @@ use crate::{
 const SIZE: usize = 2 * MIB;
 
 pub fn tests(group: &Group) {
-    add!(group, Exporter::ALL => closed_then_deregistered, closed_then_exit);
-    add!(group.features(&[Feature::Counters]), Exporter::ALL => several_nics);
-    for &exporter in Exporter::ALL {
+    add!(group, &Exporter::any() => closed_then_deregistered, closed_then_exit);
+    add!(group.features(&[Feature::Counters]), &Exporter::any() => several_nics);
+    for exporter in Exporter::any() {
         // One exporter is enough for CI.
         let group = if exporter == Exporter::Vram {
             group

@@ -8,6 +8,7 @@ pub mod conformance;
 mod counters;
 mod data;
 mod datagram;
+mod extents;
 mod fences;
 mod gpu_to_gpu;
 mod lifetime;
@@ -23,6 +24,7 @@ mod udmabuf;
 mod visibility;
 
 pub use access::{outside_the_region, read_only_fd};
+pub use extents::mapped_in_extents;
 pub use gpu_to_gpu::RECEIVER;
 pub use lifetime::IMPORTER;
 
@@ -48,6 +50,7 @@ pub fn group() -> Vec<TestCase> {
         revocation::tests,
         cache::tests,
         gpu_to_gpu::tests,
+        extents::tests,
         udmabuf::tests,
         visibility::tests,
     ])

@@ -18,7 +18,7 @@ const SIZE: usize = 2 * MIB;
 
 pub fn tests(group: &Group) {
     add!(group, probe_for_support, fd_is_no_dmabuf);
-    add!(group, Exporter::ALL =>
+    add!(group, &Exporter::any() =>
         tensor_in_a_pool, base_and_offset_confused, zero_based, bad_ranges, access_flags);
     add!(group, Exporter::GPUSIM => no_peer_path);
     add!(group, &[Exporter::Vram, Exporter::Pinned] => bar_mapping_as_host_memory);
