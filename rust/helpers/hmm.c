@@ -33,7 +33,9 @@ __rust_helper bool rust_helper_is_huge_zero_folio(const struct folio *folio)
 {
 	return is_huge_zero_folio(folio);
 }
+#endif
 
+#ifdef CONFIG_HMM_MIRROR
 __rust_helper bool
 rust_helper_mmu_notifier_range_blockable(const struct mmu_notifier_range *range)
 {

@@ -27,6 +27,8 @@ use crate::{
     types::Opaque, //
 };
 
+#[cfg(CONFIG_INFINIBAND_ON_DEMAND_PAGING)]
+pub mod odp;
 pub mod umem;
 
 /// What a [`DmaDevice`] shares with the unbinding of its device.
@@ -50,9 +52,9 @@ impl Drop for UnbindBarrier {
 
 /// A `struct ib_device` that is not registered, and only tells the RDMA core who does the DMA.
 ///
-/// The driver should let go of it, and of every [`umem::Umem`] made from it, in its `unbind`: after
-/// that the device no longer claims its IOMMU domain. As a backstop, the release of the device's
-/// managed resources waits until this is dropped.
+/// The driver should let go of it, and of every region made from it, in its `unbind`: after that
+/// the device no longer claims its IOMMU domain. As a backstop, the release of the device's managed
+/// resources waits until this is dropped.
 ///
 /// # Invariants
 ///

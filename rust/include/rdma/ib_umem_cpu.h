@@ -95,6 +95,20 @@ struct ib_umem_cpu *ib_umem_cpu_get(struct ib_device *device, u64 offset,
 				    void *ctx);
 
 /**
+ * ib_umem_cpu_map - map a range of a region ahead of its use
+ * @umem: the region
+ * @offset: where to start, counted from the start of the region
+ * @len: how many bytes
+ *
+ * No byte is touched. The range stays mapped until the next invalidation.
+ *
+ * Context: As for ib_umem_cpu_read().
+ *
+ * Return: as for ib_umem_cpu_read(), for the bytes that are now mapped.
+ */
+ssize_t ib_umem_cpu_map(struct ib_umem_cpu *umem, u64 offset, size_t len);
+
+/**
  * ib_umem_cpu_read - copy out of a region
  * @umem: the region
  * @offset: where to start, counted from the start of the region

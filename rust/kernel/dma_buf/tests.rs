@@ -130,7 +130,7 @@ impl Exporter for NoDma {
         peer.is_cpu_only().then_some(()).ok_or(EOPNOTSUPP)
     }
 
-    fn extent(&self, _: &mut (), _: Range<usize>) -> Result<Extent<Memory>> {
+    fn extent(&self, (): &mut (), _: Range<usize>) -> Result<Extent<Memory>> {
         Err(ENODEV)
     }
 }

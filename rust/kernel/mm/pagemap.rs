@@ -9,6 +9,8 @@
 //!
 //! C header: [`include/linux/memremap.h`](srctree/include/linux/memremap.h)
 
+#[cfg(all(CONFIG_DMA_SHARED_BUFFER, CONFIG_PCI_P2PDMA))]
+use crate::dma_buf::export::Memory;
 use crate::{
     device::Device,
     error::from_err_ptr,
@@ -73,6 +75,15 @@ pub trait Owner: Send + Sync + 'static {
 
     /// Returns the memory of a page, which must be aligned to 8 bytes.
     fn memory(&self, index: usize) -> Result<IoSysMap<'_, [u8]>>;
+
+    /// Returns the BAR that holds a page and the page's offset in it, for a peer that does DMA.
+    ///
+    /// The answer must name what [`Owner::memory`] does, and not change while the page is in use.
+    /// Unless it is a whole page of a BAR, such a peer has the page migrate.
+    #[cfg(all(CONFIG_DMA_SHARED_BUFFER, CONFIG_PCI_P2PDMA))]
+    fn bar_offset(&self, _index: usize) -> Option<(&Memory, usize)> {
+        None
+    }
 
     /// Returns whether `peer` may use the pages that hold `lease` where they are.
     fn allows_peer(&self, lease: &Self::Lease, peer: &Device) -> bool;

@@ -94,6 +94,20 @@ const NO_PEER_PATH: Machine = Machine {
     ..P2P_IOMMU_OFF
 };
 
+const SHARED_BRIDGE: Machine = Machine {
+    // QEMU would send even this DMA through an IOMMU, so there is none.
+    qemu: &[
+        "-machine q35 -cpu Nehalem,vendor=GenuineIntel -smp 2 -m 3G",
+        "-device pci-bridge,id=bridge,chassis_nr=1,shpc=off,addr=10",
+        "-object memory-backend-ram,id=vram0,size=64M",
+        "-device ivshmem-plain,memdev=vram0,bus=bridge,addr=1",
+        "-device edu,dma_mask=0xffffffffffffffff,bus=bridge,addr=2",
+        // With a BAR that does not fit below 4 GiB, the firmware puts VRAM above RAM too.
+        "-device pci-testdev,membar=8G,addr=11",
+    ],
+    ..P2P_IOMMU_OFF
+};
+
 /// Two NUMA nodes, and no IOMMU, so that all DMA can be made to bounce.
 const PLATFORM: Machine = Machine {
     qemu: &[
@@ -175,6 +189,7 @@ impl Machine {
             Board::PeerDma => &P2P,
             Board::PeerDmaWithoutIommu => &P2P_IOMMU_OFF,
             Board::NoPeerPath => &NO_PEER_PATH,
+            Board::SharedBridge => &SHARED_BRIDGE,
             Board::NumaAndBounce => &PLATFORM,
             Board::Drm => &DRM,
             Board::TwoHosts | Board::TwoHostsWithoutLoss => &TWO_HOSTS,

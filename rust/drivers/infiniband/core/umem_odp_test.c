@@ -147,14 +147,14 @@ static bool owner_allows(struct folio *folio, struct device *peer)
 	return true;
 }
 
-/* A driver calls peer_map_cpu for each page that was allowed, with no check. */
-static void an_owner_needs_both_peer_ops(struct kunit *test)
+static struct p2pdma_provider *owner_phys(struct page *page, phys_addr_t *phys)
 {
-	static const struct dev_pagemap_ops ops = {
-		.folio_free = owner_free,
-		.migrate_to_ram = owner_migrate,
-		.peer_allowed = owner_allows,
-	};
+	return NULL;
+}
+
+/* Returns what memremap_pages() says to an owner with these peer ops. */
+static int try_owner(struct kunit *test, struct dev_pagemap_ops ops)
+{
 	struct dev_pagemap *pgmap;
 	struct resource *res;
 	void *addr = NULL;
@@ -164,6 +164,8 @@ static void an_owner_needs_both_peer_ops(struct kunit *test)
 	res = request_free_mem_region(&iomem_resource, PAGE_SIZE, test->name);
 	KUNIT_ASSERT_NOT_ERR_OR_NULL(test, res);
 
+	ops.folio_free = owner_free;
+	ops.migrate_to_ram = owner_migrate;
 	pgmap->type = MEMORY_DEVICE_PRIVATE;
 	pgmap->ops = &ops;
 	pgmap->owner = test;
@@ -172,11 +174,49 @@ static void an_owner_needs_both_peer_ops(struct kunit *test)
 	kunit_warning_suppress(test) {
 		addr = memremap_pages(pgmap, NUMA_NO_NODE);
 	}
-	KUNIT_EXPECT_EQ(test, PTR_ERR_OR_ZERO(addr), -EINVAL);
 
 	if (!IS_ERR(addr))
 		memunmap_pages(pgmap);
 	release_mem_region(res->start, resource_size(res));
+	return PTR_ERR_OR_ZERO(addr);
+}
+
+/* An owner must both allow a page and say where it is. */
+static void an_owner_needs_both_peer_ops(struct kunit *test)
+{
+	struct dev_pagemap_ops only_allowed = { .peer_allowed = owner_allows };
+	struct dev_pagemap_ops only_phys = { .peer_phys = owner_phys };
+
+	KUNIT_EXPECT_EQ(test, try_owner(test, only_allowed), -EINVAL);
+	KUNIT_EXPECT_EQ(test, try_owner(test, only_phys), -EINVAL);
+}
+
+static void an_owner_may_serve_only_dma(struct kunit *test)
+{
+	struct dev_pagemap_ops ops = {
+		.peer_allowed = owner_allows,
+		.peer_phys = owner_phys,
+	};
+
+	KUNIT_EXPECT_EQ(test, try_owner(test, ops), 0);
+}
+
+static void a_child_is_a_peer_if_its_parent_is(struct kunit *test)
+{
+	struct ib_umem_odp *odp = two_pages(test), *root, *child;
+
+	root = ib_umem_odp_alloc_implicit(odp->umem.ibdev, IB_ACCESS_ON_DEMAND);
+	KUNIT_ASSERT_NOT_ERR_OR_NULL(test, root);
+	KUNIT_ASSERT_EQ(test, kunit_add_action_or_reset(test, release, root), 0);
+
+	for (int is_peer = 0; is_peer <= 1; is_peer++) {
+		root->is_peer = is_peer;
+		child = ib_umem_odp_alloc_child(root, ib_umem_start(odp),
+						PAGE_SIZE, &driver_ops);
+		KUNIT_ASSERT_NOT_ERR_OR_NULL(test, child);
+		KUNIT_EXPECT_EQ(test, child->is_peer, is_peer);
+		ib_umem_odp_release(child);
+	}
 }
 #endif
 
@@ -186,6 +226,8 @@ static struct kunit_case umem_odp_cases[] = {
 	KUNIT_CASE(a_second_fault_keeps_the_dma_mapping),
 #ifdef CONFIG_INFINIBAND_ODP_PEER_ACCESS
 	KUNIT_CASE(an_owner_needs_both_peer_ops),
+	KUNIT_CASE(an_owner_may_serve_only_dma),
+	KUNIT_CASE(a_child_is_a_peer_if_its_parent_is),
 #endif
 	{}
 };

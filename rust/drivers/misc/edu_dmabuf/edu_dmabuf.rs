@@ -2,10 +2,12 @@
 
 //! QEMU's `edu` device as a bus master that imports dma-bufs, as an RDMA NIC does.
 //!
+//! It can also reach the memory of a process, paged on demand.
 //! `include/uapi/misc/edu_dmabuf.h` documents the interface.
 //!
-//! The lock order is [`DEVICE`], the reservation lock, then `Activity::transfer`. An invalidation
-//! waits for the fence of a transfer, so a transfer takes no lock once that fence is published.
+//! The lock order is [`DEVICE`], the mmap lock, the reservation lock or that of an on-demand
+//! region, then `Activity::transfer`. An invalidation waits for the fence of a transfer, so a
+//! transfer takes no lock once that fence is published.
 
 mod engine;
 mod file;
@@ -40,6 +42,12 @@ module! {
     description: "dma-buf DMA tests with QEMU's edu device",
     license: "GPL",
     imports_ns: ["DMA_BUF"],
+    params: {
+        dma_bits: u32 {
+            default: 64,
+            description: "Width of the DMA mask (default: 64)",
+        },
+    },
 }
 
 /// The device, for as long as it is bound.
@@ -107,7 +115,7 @@ impl pci::Driver for Driver {
             let occupant = Occupant::new()?;
             let device = Device {
                 region: None,
-                engine: Engine::new(pdev)?,
+                engine: Engine::new(pdev, module_parameters::dma_bits.value())?,
                 nic: DmaDevice::new(pdev.as_ref())?,
             };
             *DEVICE.lock() = Some(device);

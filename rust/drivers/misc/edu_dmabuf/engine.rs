@@ -60,12 +60,13 @@ pub(crate) struct Engine {
 }
 
 impl Engine {
-    pub(crate) fn new(pdev: &pci::Device<Core<'_>>) -> Result<Self> {
+    pub(crate) fn new(pdev: &pci::Device<Core<'_>>, dma_bits: u32) -> Result<Self> {
+        let mask = DmaMask::try_new(dma_bits)?;
         pdev.enable_device_mem()?;
         pdev.set_master();
         // SAFETY: Nothing allocates or maps DMA memory for the device yet.
         unsafe {
-            pdev.dma_set_mask_and_coherent(DmaMask::new::<64>())?;
+            pdev.dma_set_mask_and_coherent(mask)?;
             pdev.dma_set_max_seg_size(u32::MAX);
         }
 

@@ -28,7 +28,10 @@ use kernel::{
         MiscDeviceRegistration, //
     },
     prelude::*,
-    rdma::umem::Mode,
+    rdma::{
+        umem::Mode,
+        DmaDevice, //
+    },
     sync::{
         atomic::{
             AtomicFlag,
@@ -49,12 +52,17 @@ static OPEN: AtomicFlag = AtomicFlag::new(false);
 
 // The arguments are read field by field, so they must have no padding.
 static_assert!(size_of::<uapi::edu_dmabuf_import>() == 2 * 4 + 2 * 8);
+static_assert!(size_of::<uapi::edu_dmabuf_register>() == 2 * 8);
 static_assert!(size_of::<uapi::edu_dmabuf_transfer>() == 4 * 4 + 3 * 8);
 
 pub(crate) struct Client(Arc<Activity>);
 
 impl Client {
     fn import(&self, user: UserPtr) -> Result {
+        // Exporters do not check the mask, and would warn or bounce.
+        if crate::module_parameters::dma_bits.value() < 64 {
+            return Err(EOPNOTSUPP);
+        }
         let mut reader = UserSlice::new(user, size_of::<uapi::edu_dmabuf_import>()).reader();
         let arg = uapi::edu_dmabuf_import {
             fd: reader.read()?,
@@ -69,14 +77,27 @@ impl Client {
             _ => return Err(EINVAL),
         };
         let (offset, size) = (arg.offset.try_into()?, arg.size.try_into()?);
+        self.choose(|nic, activity| Region::import(nic, arg.fd, offset, size, mode, activity))
+    }
 
+    fn register(&self, user: UserPtr) -> Result {
+        let mut reader = UserSlice::new(user, size_of::<uapi::edu_dmabuf_register>()).reader();
+        let arg = uapi::edu_dmabuf_register {
+            address: reader.read()?,
+            size: reader.read()?,
+        };
+        let (address, size) = (arg.address.try_into()?, arg.size.try_into()?);
+        self.choose(|nic, activity| Region::on_demand(nic, address, size, activity))
+    }
+
+    /// Gives the device the region that `make` returns, unless it has one.
+    fn choose(&self, make: impl FnOnce(Arc<DmaDevice>, Arc<Activity>) -> Result<Region>) -> Result {
         let mut device = DEVICE.lock();
         let Device { region, nic, .. } = device.as_mut().ok_or(ENODEV)?;
         if region.is_some() {
             return Err(EBUSY);
         }
-        let (nic, activity) = (nic.clone(), self.0.clone());
-        *region = Some(Region::new(nic, arg.fd, offset, size, mode, activity)?);
+        *region = Some(make(nic.clone(), self.0.clone())?);
         Ok(())
     }
 
@@ -88,6 +109,12 @@ impl Client {
         let size = size_of::<uapi::edu_dmabuf_status>();
         UserSlice::new(user, size).writer().write(&status)
     }
+}
+
+fn snapshot() -> Result {
+    let device = DEVICE.lock();
+    let Device { region, .. } = device.as_ref().ok_or(ENODEV)?;
+    region.as_ref().ok_or(ENXIO)?.snapshot()
 }
 
 /// Does the DMA that `arg` asks for, to or from `bytes`, and returns the address that it used.
@@ -108,7 +135,7 @@ fn run(arg: &uapi::edu_dmabuf_transfer, way: Direction, bytes: &mut [u8]) -> Res
         dma(&[Piece { address, len }]).map(|()| address)?
     } else {
         let region = region.as_mut().ok_or(ENXIO)?;
-        region.transfer(arg.offset.try_into()?, bytes.len(), dma)?
+        region.transfer(arg.offset.try_into()?, bytes.len(), way, dma)?
     };
 
     if way == Direction::FromBus {
@@ -181,6 +208,8 @@ impl MiscDevice for Client {
             uapi::EDU_DMABUF_IOCTL_IMPORT => this.import(user),
             uapi::EDU_DMABUF_IOCTL_TRANSFER => transfer(user),
             uapi::EDU_DMABUF_IOCTL_STATUS => this.status(user),
+            uapi::EDU_DMABUF_IOCTL_REGISTER => this.register(user),
+            uapi::EDU_DMABUF_IOCTL_SNAPSHOT => snapshot(),
             _ => Err(ENOTTY),
         }
         .map(|()| 0)

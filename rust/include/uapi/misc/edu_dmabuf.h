@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0 WITH Linux-syscall-note */
 /*
  * Interface of /dev/edu_dmabuf, which has QEMU's "edu" device do DMA to and
- * from a dma-buf, as an RDMA NIC would.
+ * from a dma-buf or the memory of a process, as an RDMA NIC would.
  *
  * The device must have dma_mask=0xffffffffffffffff, or it truncates addresses.
  *
  * Opening it takes CAP_SYS_RAWIO, and gives EBUSY while it is open. Once the
- * device is unbound, IMPORT and TRANSFER give ENODEV.
+ * device is unbound, every ioctl but STATUS gives ENODEV.
  */
 
 #ifndef _UAPI_MISC_EDU_DMABUF_H
@@ -35,6 +35,26 @@ struct edu_dmabuf_import {
 	__s32 fd;
 	__u32 mode;
 	__u64 offset;
+	__u64 size;
+};
+
+/**
+ * struct edu_dmabuf_register - choose an on-demand region instead
+ * @address: where the region starts in the calling process, at any alignment
+ * @size: its length
+ *
+ * The range need not be mapped, and nothing is pinned. A transfer faults in the
+ * pages that the device has not mapped, and gives EFAULT if the process could
+ * not make that access. A change to the range waits for a transfer in flight.
+ *
+ * EDU_DMABUF_IOCTL_SNAPSHOT maps the pages that the device can use as they are,
+ * and faults none. It gives ENXIO unless there is such a region.
+ *
+ * EBUSY means that there is a region already, and EOPNOTSUPP that the device
+ * cannot reach all system memory without bounce buffers.
+ */
+struct edu_dmabuf_register {
+	__u64 address;
 	__u64 size;
 };
 
@@ -84,6 +104,8 @@ enum {
 	EDU_DMABUF_IOCTL_IMPORT		= _IOW(0xBB, 0x40, struct edu_dmabuf_import),
 	EDU_DMABUF_IOCTL_TRANSFER	= _IOWR(0xBB, 0x41, struct edu_dmabuf_transfer),
 	EDU_DMABUF_IOCTL_STATUS		= _IOR(0xBB, 0x42, struct edu_dmabuf_status),
+	EDU_DMABUF_IOCTL_REGISTER	= _IOW(0xBB, 0x43, struct edu_dmabuf_register),
+	EDU_DMABUF_IOCTL_SNAPSHOT	= _IO(0xBB, 0x44),
 };
 
 #endif /* _UAPI_MISC_EDU_DMABUF_H */

@@ -166,6 +166,17 @@ impl Memory {
             _hold: hold,
         })))
     }
+
+    /// Returns the provider and the physical address of the page at `offset`, if this is a BAR and
+    /// one of its pages starts there.
+    #[cfg(CONFIG_DEVICE_PRIVATE)]
+    pub(crate) fn bar_page(&self, offset: usize) -> Option<(&bindings::p2pdma_provider, PhysAddr)> {
+        let Kind::Bar(bar) = &self.0 else {
+            return None;
+        };
+        (offset % PAGE_SIZE == 0 && offset < bar.size())
+            .then(|| (&bar.provider, bar.start + offset as PhysAddr))
+    }
 }
 
 fn raw_pci_dev(pdev: &pci::Device) -> *mut bindings::pci_dev {

@@ -37,6 +37,8 @@ impl<T: Owner> Pagemap<T> {
         migrate_to_ram: Some(Self::migrate_to_ram),
         peer_allowed: Some(Self::peer_allowed),
         peer_map_cpu: Some(Self::peer_map_cpu),
+        #[cfg(all(CONFIG_DMA_SHARED_BUFFER, CONFIG_PCI_P2PDMA))]
+        peer_phys: Some(Self::peer_phys),
         ..pin_init::zeroed()
     };
 
@@ -100,5 +102,23 @@ impl<T: Owner> Pagemap<T> {
             unsafe { map.write(result) };
             Ok(0)
         })
+    }
+
+    #[cfg(all(CONFIG_DMA_SHARED_BUFFER, CONFIG_PCI_P2PDMA))]
+    unsafe extern "C" fn peer_phys(
+        page: *mut bindings::page,
+        phys: *mut bindings::phys_addr_t,
+    ) -> *mut bindings::p2pdma_provider {
+        // SAFETY: The page is ours, and stays in use for as long as the peer uses the result.
+        // So the pagemap stays too, and with it the owner from which the BAR is borrowed.
+        let page = unsafe { DevicePage::<T>::from_raw(page) };
+        let place = page.pagemap.owner.bar_offset(page.index());
+        let Some((provider, address)) = place.and_then(|(bar, at)| bar.bar_page(at)) else {
+            return ptr::null_mut();
+        };
+        // SAFETY: The caller passes room for the result.
+        unsafe { phys.write(address) };
+        // The mm core only reads it.
+        ptr::from_ref(provider).cast_mut()
     }
 }

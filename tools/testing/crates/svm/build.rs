@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Generates the bindings from the driver's uapi header.
+//! Generates the bindings from the driver's uapi header, and those for mm's own interfaces.
 
 use std::{env, error::Error, path::Path};
 
@@ -16,5 +16,16 @@ fn main() -> Result<(), Box<dyn Error>> {
         .generate_comments(false)
         .generate()?
         .write_to_file(Path::new(&env::var("OUT_DIR")?).join("sys.rs"))?;
+
+    println!("cargo::rerun-if-changed=src/mm.h");
+    bindgen::builder()
+        .header("src/mm.h")
+        .allowlist_item("MM_.*|pin_longterm_test|uffd_msg|uffdio_(api|register|copy|writeprotect)")
+        .derive_default(true)
+        .generate_comments(false)
+        .layout_tests(false)
+        .wrap_unsafe_ops(true)
+        .generate()?
+        .write_to_file(Path::new(&env::var("OUT_DIR")?).join("mm.rs"))?;
     Ok(())
 }

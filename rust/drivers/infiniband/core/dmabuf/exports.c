@@ -12,6 +12,7 @@
 MODULE_IMPORT_NS("DMA_BUF");
 
 EXPORT_SYMBOL_GPL(ib_umem_cpu_get);
+EXPORT_SYMBOL_GPL(ib_umem_cpu_map);
 EXPORT_SYMBOL_GPL(ib_umem_cpu_read);
 EXPORT_SYMBOL_GPL(ib_umem_cpu_write);
 EXPORT_SYMBOL_GPL(ib_umem_cpu_do_atomic);

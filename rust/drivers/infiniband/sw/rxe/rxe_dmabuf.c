@@ -42,15 +42,36 @@ int rxe_dmabuf_io(struct rxe_mr *mr, struct rxe_io *io)
 					 io->length);
 	else if (io->op == RXE_IO_READ)
 		done = ib_umem_cpu_read(mr->dmabuf, offset, io->buf, io->length);
+	else if (io->op == RXE_IO_MAP)
+		done = ib_umem_cpu_map(mr->dmabuf, offset, io->length);
 	else
 		done = rxe_dmabuf_atomic(mr, offset, io);
 	if (unlikely(done < 0))
 		return done;
 
-	rxe_counter_add(to_rdev(mr->ibmr.device), RXE_CNT_DMABUF_BYTES, done);
+	if (io->op != RXE_IO_MAP)
+		rxe_counter_add(to_rdev(mr->ibmr.device), RXE_CNT_DMABUF_BYTES,
+				done);
 	rxe_io_advance(io, done);
 
 	return unlikely(io->length) ? -EAGAIN : 0;
+}
+
+/* Maps a range. Without @wait, it stops at a move, and that is no error. */
+int rxe_dmabuf_prefetch(struct rxe_mr *mr, u64 iova, u32 length, bool wait)
+{
+	struct rxe_io io = {
+		.op = RXE_IO_MAP,
+		.length = length,
+		.iova = iova,
+	};
+	int err = rxe_dmabuf_io(mr, &io);
+
+	if (err == -EAGAIN)
+		err = wait ? rxe_wait_sleep(mr, &io) : 0;
+
+	/* A revocation or a failed move looks the same to the waiter. */
+	return err == -ENODEV || err == -EIO ? -EFAULT : err;
 }
 
 static void rxe_dmabuf_faulted(void *ctx)
@@ -130,6 +151,7 @@ int rxe_dmabuf_mr_init(struct rxe_dev *rxe, u64 offset, u64 length, u64 iova,
 		return PTR_ERR(umem);
 
 	mr->dmabuf = umem;
+	mr->elem.held_in_faults = true;
 	mr->ibmr.iova = iova;
 	mr->ibmr.length = length;
 	mr->ibmr.type = IB_MR_TYPE_USER;

@@ -25,11 +25,6 @@
  */
 #define RXE_WAIT_BRIEF		(HZ / 4)
 
-static struct rxe_dev *fault_dev(struct rxe_fault *fault)
-{
-	return to_rdev(fault->task->qp->ibqp.device);
-}
-
 static void rxe_fault_free(struct kref *ref)
 {
 	struct rxe_fault *fault = container_of(ref, struct rxe_fault, ref);
@@ -46,8 +41,14 @@ void rxe_fault_put(struct rxe_fault *fault)
 /* The qp may have lost its last reference, but has yet to cancel the fault. */
 static void rxe_fault_wake(struct rxe_fault *fault)
 {
-	struct rxe_qp *qp = fault->task->qp;
+	struct rxe_qp *qp;
 
+	if (fault->sleeper) {
+		complete(fault->sleeper);
+		return;
+	}
+
+	qp = fault->task->qp;
 	if (rxe_get(qp)) {
 		rxe_sched_task(fault->task);
 		rxe_put(qp);
@@ -65,11 +66,37 @@ static void rxe_fault_end(struct rxe_fault *fault, int status)
 {
 	lockdep_assert_held(&fault->lock);
 
-	scoped_guard(spinlock, &fault_dev(fault)->fault_lock)
+	scoped_guard(spinlock, &fault->rxe->fault_lock)
 		list_del_init(&fault->link);
 	fault->status = status;
 	fault->elapsed = jiffies - fault->start;
 	WRITE_ONCE(fault->over, true);
+}
+
+static struct rxe_fault *rxe_fault_alloc(struct rxe_mr *mr,
+					 const struct rxe_io *io, u32 size)
+{
+	struct rxe_fault *fault;
+
+	fault = kzalloc_flex(*fault, data, io->buf ? size : 0);
+	if (!fault)
+		return NULL;
+
+	kref_init(&fault->ref);
+	mutex_init(&fault->lock);
+	fault->rxe = to_rdev(mr->ibmr.device);
+	fault->start = jiffies;
+	fault->size = size;
+	fault->io = *io;
+
+	return fault;
+}
+
+static void rxe_fault_queue(struct rxe_fault *fault, struct rxe_mr *mr)
+{
+	scoped_guard(spinlock, &fault->rxe->fault_lock)
+		list_add_tail(&fault->link, &mr->faults);
+	queue_work(rxe_fault_wq, &mr->waiter);
 }
 
 void rxe_wait_init(struct rxe_wait *wait, struct rxe_task *task)
@@ -94,15 +121,11 @@ int rxe_wait_start(struct rxe_wait *wait, struct rxe_mr *mr,
 	u32 size = done + io->length;
 	struct rxe_fault *fault;
 
-	fault = kzalloc_flex(*fault, data, io->buf ? size : 0);
+	fault = rxe_fault_alloc(mr, io, size);
 	if (!fault)
 		return -ENOMEM;
 
-	kref_init(&fault->ref);
-	mutex_init(&fault->lock);
 	fault->task = wait->task;
-	fault->size = size;
-	fault->io = *io;
 	if (io->buf) {
 		/* the rest of a read's buffer is not initialized yet */
 		memcpy(fault->data, io->buf - done,
@@ -111,15 +134,12 @@ int rxe_wait_start(struct rxe_wait *wait, struct rxe_mr *mr,
 	}
 
 	fault->touch_only = wait->touch_only;
-	fault->start = jiffies;
 	timer_setup(&fault->deadline, rxe_fault_expired, 0);
 	mod_timer(&fault->deadline,
 		  fault->start + RXE_WAIT_LIMIT - wait->waited);
 	wait->fault = fault;
 
-	scoped_guard(spinlock, &rxe->fault_lock)
-		list_add_tail(&fault->link, &mr->faults);
-	queue_work(rxe_fault_wq, &mr->waiter);
+	rxe_fault_queue(fault, mr);
 	rxe_counter_inc(rxe, RXE_CNT_MR_WAITS);
 
 	return -EAGAIN;
@@ -184,6 +204,39 @@ int rxe_wait_collect(struct rxe_wait *wait, void *buf, u32 length)
 void __rxe_wait_cancel(struct rxe_wait *wait)
 {
 	rxe_fault_put(rxe_wait_end(wait));
+}
+
+/**
+ * rxe_wait_sleep - leave an access to the MR's waiter, and sleep until it is made
+ * @mr: the MR, to which the caller holds a reference
+ * @io: what is left of the access, which has no buffer
+ *
+ * Return: 0, -ENOMEM, -ETIMEDOUT, -EINTR, or the error of the access.
+ */
+int rxe_wait_sleep(struct rxe_mr *mr, const struct rxe_io *io)
+{
+	DECLARE_COMPLETION_ONSTACK(over);
+	struct rxe_fault *fault;
+	long left;
+	int err;
+
+	fault = rxe_fault_alloc(mr, io, io->length);
+	if (!fault)
+		return -ENOMEM;
+
+	fault->sleeper = &over;
+	rxe_fault_queue(fault, mr);
+	left = wait_for_completion_killable_timeout(&over, RXE_WAIT_LIMIT);
+
+	/* The waiter only uses the completion under this lock. */
+	mutex_lock(&fault->lock);
+	if (!fault->over)
+		rxe_fault_end(fault, left ? -EINTR : -ETIMEDOUT);
+	err = fault->status;
+	mutex_unlock(&fault->lock);
+
+	rxe_fault_put(fault);
+	return err;
 }
 
 void rxe_mr_init_faults(struct rxe_mr *mr, work_func_t serve)

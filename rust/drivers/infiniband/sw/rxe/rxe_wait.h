@@ -3,11 +3,13 @@
 #ifndef RXE_WAIT_H
 #define RXE_WAIT_H
 
+#include <linux/completion.h>
 #include <linux/kref.h>
 #include <linux/mutex.h>
 #include <linux/skbuff.h>
 #include <linux/timer.h>
 
+struct rxe_dev;
 struct rxe_mr;
 struct rxe_task;
 
@@ -18,6 +20,7 @@ enum rxe_io_op {
 	RXE_IO_FETCH_ADD,
 	RXE_IO_STORE,
 	RXE_IO_FLUSH,
+	RXE_IO_MAP,	/* only for a dma-buf */
 };
 
 /* An access to an MR whose memory may not be there. Its range is checked. */
@@ -42,7 +45,9 @@ static inline void rxe_io_advance(struct rxe_io *io, u32 bytes)
 struct rxe_fault {
 	struct kref		ref;
 	struct list_head	link;	/* in mr->faults, under fault_lock */
+	struct rxe_dev		*rxe;
 	struct rxe_task		*task;
+	struct completion	*sleeper; /* if there is no task */
 	struct timer_list	deadline;
 	unsigned long		start;
 	bool			touch_only;
@@ -96,6 +101,9 @@ static inline void rxe_wait_cancel(struct rxe_wait *wait)
 	if (unlikely(wait->fault))
 		__rxe_wait_cancel(wait);
 }
+
+/* for a system call */
+int rxe_wait_sleep(struct rxe_mr *mr, const struct rxe_io *io);
 
 /* for the waiter */
 void rxe_mr_init_faults(struct rxe_mr *mr, work_func_t serve);

@@ -8,8 +8,12 @@ use std::{
     io,
     ops::Range,
     os::fd::{AsFd, AsRawFd},
+    ptr,
+    sync::Arc,
     time::Duration,
 };
+
+use verbs::Mapping;
 
 use crate::{ioctl, sys::*};
 
@@ -38,11 +42,15 @@ impl fmt::Display for Mode {
 }
 
 /// The open device. Dropping it releases its region.
-pub struct Edu(File);
+pub struct Edu {
+    file: File,
+    /// The memory of an on-demand region, whose addresses must not go to anything else.
+    memory: Option<Arc<Mapping>>,
+}
 
 impl Edu {
     pub fn open() -> io::Result<Self> {
-        File::open(NODE).map(Self)
+        File::open(NODE).map(|file| Self { file, memory: None })
     }
 
     /// Makes a range of a dma-buf the device's region.
@@ -54,7 +62,54 @@ impl Edu {
             size: range.len() as u64,
         };
         // SAFETY: The argument has the request's type, and names no memory.
-        unsafe { ioctl(&self.0, EDU_DMABUF_IOCTL_IMPORT, (&raw mut argument).cast()) }.map(drop)
+        unsafe {
+            ioctl(
+                &self.file,
+                EDU_DMABUF_IOCTL_IMPORT,
+                (&raw mut argument).cast(),
+            )
+        }
+        .map(drop)
+    }
+
+    /// Makes a range of a mapping the device's region, paged on demand.
+    pub fn register(&mut self, mapping: &Arc<Mapping>, range: Range<usize>) -> io::Result<()> {
+        assert!(range.start <= range.end && range.end <= mapping.size());
+        let start = mapping.as_ptr().expose_provenance() + range.start;
+        // SAFETY: A mapping tolerates writes by a device at any time, and this one is kept.
+        unsafe { self.register_addresses(start, range.len()) }?;
+        self.memory = Some(mapping.clone());
+        Ok(())
+    }
+
+    /// Calls `transfers` with memory from any allocator as the on-demand region, and closes.
+    pub fn with_slice<T>(
+        self,
+        bytes: &mut [u8],
+        transfers: impl FnOnce(&Self) -> T,
+    ) -> io::Result<T> {
+        // SAFETY: The bytes are borrowed exclusively until `self` is gone.
+        unsafe { self.register_addresses(bytes.as_mut_ptr().expose_provenance(), bytes.len()) }?;
+        Ok(transfers(&self))
+    }
+
+    /// # Safety
+    ///
+    /// Any transfer through `self` must be allowed to read and write the addresses.
+    unsafe fn register_addresses(&self, start: usize, len: usize) -> io::Result<()> {
+        let mut argument = edu_dmabuf_register {
+            address: start as u64,
+            size: len as u64,
+        };
+        let argument = (&raw mut argument).cast();
+        // SAFETY: The argument has the request's type, and the caller vouches for the range.
+        unsafe { ioctl(&self.file, EDU_DMABUF_IOCTL_REGISTER, argument) }.map(drop)
+    }
+
+    /// Maps the pages of an on-demand region that need no fault.
+    pub fn snapshot(&self) -> io::Result<()> {
+        // SAFETY: The request takes no argument.
+        unsafe { ioctl(&self.file, EDU_DMABUF_IOCTL_SNAPSHOT, ptr::null_mut()) }.map(drop)
     }
 
     /// Writes to the region, and returns the DMA address of the first byte.
@@ -109,7 +164,13 @@ impl Edu {
     fn status(&self) -> io::Result<edu_dmabuf_status> {
         let mut status = edu_dmabuf_status::default();
         // SAFETY: The argument has the request's type.
-        unsafe { ioctl(&self.0, EDU_DMABUF_IOCTL_STATUS, (&raw mut status).cast()) }?;
+        unsafe {
+            ioctl(
+                &self.file,
+                EDU_DMABUF_IOCTL_STATUS,
+                (&raw mut status).cast(),
+            )
+        }?;
         Ok(status)
     }
 
@@ -119,7 +180,7 @@ impl Edu {
         // SAFETY: The argument has the request's type, and names no more than `bytes`.
         unsafe {
             ioctl(
-                &self.0,
+                &self.file,
                 EDU_DMABUF_IOCTL_TRANSFER,
                 (&raw mut argument).cast(),
             )

@@ -14,6 +14,7 @@ use std::{
 };
 
 #[allow(dead_code, non_camel_case_types, non_upper_case_globals)]
+#[allow(clippy::undocumented_unsafe_blocks)]
 mod sys {
     include!(concat!(env!("OUT_DIR"), "/sys.rs"));
 }

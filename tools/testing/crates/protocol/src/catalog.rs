@@ -47,6 +47,8 @@ pub enum Board {
     PeerDmaWithoutIommu,
     /// A GPU, and a bus master that may not reach it.
     NoPeerPath,
+    /// A GPU, and a bus master that may reach it only because they share a bridge.
+    SharedBridge,
     /// Two NUMA nodes, and bounce buffers for all DMA.
     NumaAndBounce,
     /// qxl, virtio-gpu and vgem, whose drivers are built only for this machine, and a CMA heap.

@@ -17,10 +17,12 @@ use std::{cell::RefCell, fmt::Display, rc::Rc};
 
 use peerbuf_protocol::{Board, Needs, Test};
 
-use crate::support::{Exporter, Feature, Outcome};
+use crate::support::{Exporter, Feature, Outcome, implicit::Reach};
 
 /// The last option of the dma-buf series, so a kernel that has it has that series.
 pub const GPUSIM: &str = "CONFIG_GPUSIM";
+/// An option of the peer DMA series, which also has rxe's implicit regions.
+pub const PEER_DMA: &str = "CONFIG_EDU_DMABUF";
 
 /// One test.
 pub struct TestCase {
@@ -61,6 +63,8 @@ pub trait Variant: Copy + Display + Send + 'static {
 }
 
 impl Variant for &'static str {}
+
+impl Variant for Reach {}
 
 impl Variant for Exporter {
     fn exporter(self) -> Option<Exporter> {

@@ -47,6 +47,13 @@ impl<T, P> Handle<T, P> {
     pub(crate) fn parents(&self) -> &P {
         &self.parents
     }
+
+    /// # Safety
+    ///
+    /// The caller leaves parents there that keep alive all that the object points to.
+    pub(crate) unsafe fn parents_mut(&mut self) -> &mut P {
+        &mut self.parents
+    }
 }
 
 impl<T, P> Drop for Handle<T, P> {

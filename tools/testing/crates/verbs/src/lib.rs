@@ -62,7 +62,8 @@
 //! Two rules make it sound. Each object keeps alive the objects that it was made from. And a
 //! device can only reach dma-bufs and [`Mapping`]s, to which no Rust reference ever points, so
 //! a wrong or stale work request can spoil data but cannot break memory safety. [`Region`]
-//! shows what the compiler accepts and refuses.
+//! shows what the compiler accepts and refuses. An implicit region reaches all memory, so
+//! [`ProtectionDomain::register_implicit`] is unsafe.
 
 #![deny(missing_docs)]
 
@@ -104,7 +105,7 @@ pub use mtu::Mtu;
 pub use prefetch::Prefetch;
 pub use provider::preload_provider;
 pub use queue_pair::{Connection, Endpoint, Path, Posting, QueuePair, QueuePairBuilder, Transport};
-pub use region::{Access, Region, Remote, Sge};
+pub use region::{Access, Changes, Region, Remote, Sge};
 pub use request::{Flush, Request, Work};
 pub use shared_queue::SharedReceiveQueue;
 pub use window::{MemoryWindow, Window, WindowType};

@@ -6,6 +6,7 @@ use std::{
     io,
     ops::Range,
     os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd},
+    ptr,
     sync::Arc,
 };
 
@@ -69,6 +70,17 @@ pub struct Remote {
     pub address: u64,
     /// The remote key of that region or window.
     pub key: u32,
+}
+
+/// What [`Region::reregister`] changes. It keeps whatever is `None`.
+#[derive(Clone, Default)]
+pub struct Changes<'a> {
+    /// Another domain of the same context.
+    pub domain: Option<&'a ProtectionDomain>,
+    /// Other memory, which the region then names by its own addresses.
+    pub memory: Option<(&'a Arc<Mapping>, Range<usize>)>,
+    /// Other rights.
+    pub access: Option<Access>,
 }
 
 /// Registered memory. Dropping it deregisters.
@@ -177,6 +189,23 @@ impl ProtectionDomain {
         Ok(Region { handle, iova })
     }
 
+    /// Registers the whole address space on demand. An offset in the region is an address.
+    ///
+    /// # Safety
+    ///
+    /// No request, local or remote, may use the region to write anywhere but to a [`Mapping`] or
+    /// to addresses that are not mapped for writing.
+    pub unsafe fn register_implicit(&self, access: Access) -> io::Result<Region> {
+        let access = (access | Access::ON_DEMAND).bits();
+        // SAFETY: The domain is live, and is the only parent of the new region, which holds no
+        // memory. The caller answers for what is written through it.
+        let handle = unsafe {
+            let region = ibv_reg_mr_iova2(self.as_ptr(), ptr::null_mut(), usize::MAX, 0, access);
+            Handle::new(region, |it| ibv_dereg_mr(it), (self.clone(), None))
+        }?;
+        Ok(Region { handle, iova: 0 })
+    }
+
     /// Registers `len` bytes at `offset` in a dma-buf; the first gets the address `iova`.
     ///
     /// The arguments reach the kernel unchecked. The region does not need `fd` to stay open.
@@ -233,10 +262,61 @@ impl Region {
         }
     }
 
+    /// Calls `ibv_rereg_mr`, after which the region may have other keys.
+    ///
+    /// After an error, rxe leaves the region as it was. On other devices it may only be dropped.
+    pub fn reregister(&mut self, changes: Changes<'_>) -> io::Result<()> {
+        use ibv_rereg_mr_flags as Change;
+
+        let Changes {
+            domain,
+            memory,
+            access,
+        } = changes;
+        let (mut flags, mut start, mut len) = (0, ptr::null_mut(), 0);
+        if let Some(domain) = domain {
+            if domain.context().as_ptr() != self.domain().context().as_ptr() {
+                return Err(Errno::INVAL.into());
+            }
+            flags |= Change::IBV_REREG_MR_CHANGE_PD.0;
+        }
+        if let Some((mapping, range)) = &memory {
+            if range.is_empty() || range.end > mapping.size() {
+                return Err(Errno::INVAL.into());
+            }
+            (start, len) = (mapping.as_ptr().wrapping_add(range.start), range.len());
+            flags |= Change::IBV_REREG_MR_CHANGE_TRANSLATION.0;
+        }
+        if access.is_some() {
+            flags |= Change::IBV_REREG_MR_CHANGE_ACCESS.0;
+        }
+        let (flags, rights) = (flags as i32, access.map_or(0, |it| it.bits() as i32));
+        let new_domain = domain.map_or(ptr::null_mut(), ProtectionDomain::as_ptr);
+
+        // SAFETY: We borrow the region exclusively. The domain is live and of the same context,
+        // and the range is inside a mapping. Both become the region's parents if it now has them.
+        unsafe {
+            let code = ibv_rereg_mr(self.as_ptr(), flags, new_domain, start.cast(), len, rights);
+            // This one only says that the old memory is still kept from `fork`.
+            if code != 0 && code != ibv_rereg_mr_err_code::IBV_REREG_MR_ERR_DO_FORK_OLD {
+                return Err(io::Error::last_os_error());
+            }
+            let parents = self.handle.parents_mut();
+            if let Some(domain) = domain {
+                parents.0 = domain.clone();
+            }
+            if let Some((mapping, _)) = memory {
+                parents.1 = Some(Arc::clone(mapping));
+                self.iova = start.addr() as u64;
+            }
+        }
+        Ok(())
+    }
+
     /// Asks the kernel to re-register the region with other access rights.
     ///
     /// This writes the uverbs command itself. `ibv_rereg_mr` would not ask the kernel about a
-    /// dma-buf region, nor about any region on rxe.
+    /// dma-buf region, nor with an unpatched provider about any region on rxe.
     pub fn change_access(&mut self, access: Access) -> io::Result<()> {
         #[repr(C)]
         struct Command(uapi::ib_uverbs_cmd_hdr, uapi::ib_uverbs_rereg_mr);

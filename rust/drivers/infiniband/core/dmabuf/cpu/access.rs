@@ -72,6 +72,11 @@ impl<D: Driver> Region<D> {
         Ok(done)
     }
 
+    /// Maps `len` bytes from `offset` of the region, and returns how far it got without waiting.
+    pub(crate) fn prefetch(&self, offset: u64, len: usize) -> Result<usize> {
+        self.for_each_piece(offset, len, |_, _| Ok(()))
+    }
+
     /// Fills `dst` from `offset` of the region, and returns how far it got without waiting.
     pub(crate) fn read(&self, offset: u64, dst: &mut [MaybeUninit<u8>]) -> Result<usize> {
         self.for_each_piece(offset, dst.len(), |piece, range| {

@@ -131,6 +131,20 @@ unsafe extern "C" fn ib_umem_cpu_get(
 
 /// # Safety
 ///
+/// `umem` must be as [`borrow`] requires.
+#[export]
+unsafe extern "C" fn ib_umem_cpu_map(
+    umem: *mut bindings::ib_umem_cpu,
+    offset: u64,
+    len: usize,
+) -> isize {
+    // SAFETY: The caller guarantees it.
+    let region = unsafe { borrow(umem) };
+    to_ssize(region.prefetch(offset, len.min(isize::MAX as usize)))
+}
+
+/// # Safety
+///
 /// `umem` must be as [`borrow`] requires, and `dst` must point to `len` bytes that
 /// nothing else accesses during the call.
 #[export]

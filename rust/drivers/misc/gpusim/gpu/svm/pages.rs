@@ -8,6 +8,7 @@ use crate::storage::{
 };
 use kernel::{
     device::Device,
+    dma_buf::export::Memory,
     io::{
         Io,
         IoSysMap, //
@@ -144,6 +145,10 @@ impl Owner for Pages {
 
     fn memory(&self, index: usize) -> Result<IoSysMap<'_, [u8]>> {
         self.vram.memory.view(index * PAGE_SIZE, PAGE_SIZE)
+    }
+
+    fn bar_offset(&self, index: usize) -> Option<(&Memory, usize)> {
+        Some((&self.vram.memory, index * PAGE_SIZE))
     }
 
     fn allows_peer(&self, lease: &Lease, _peer: &Device) -> bool {

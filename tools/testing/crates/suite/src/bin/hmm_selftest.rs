@@ -22,13 +22,6 @@ const SKIPPED: u8 = 77;
 
 /// The cases that CI leaves out.
 const SLOW: &[&str] = &["migrate_remap_fault"];
-/// The cases that are known to skip in the guest.
-const MAY_SKIP: &[&str] = &[
-    "anon_write_hugetlbfs",
-    "compound",
-    "hmm_gup_test",
-    "userfaultfd_read",
-];
 
 /// The cases for device-private memory, less the benchmark. The guest has no coherent device.
 ///
@@ -44,7 +37,6 @@ fn cases(source: &str) -> Vec<Test> {
             argv: vec!["hmm-selftest".into(), id],
             needs: Needs {
                 slow: SLOW.contains(&name),
-                may_skip: MAY_SKIP.contains(&name),
                 ..Needs::default()
             },
         })
@@ -131,11 +123,9 @@ mod tests {
 
     #[test]
     fn a_mark_takes_the_whole_name() {
-        let source = "TEST_F(hmm, compound)\nTEST_F(hmm, compound_2)\n\
-                      TEST_F(hmm, migrate_remap_fault)\n";
-        let marks = |test: &Test| (test.needs.may_skip, test.needs.slow);
-        let found: Vec<_> = cases(source).iter().map(marks).collect();
-        assert_eq!(found, [(true, false), (false, false), (false, true)]);
+        let source = "TEST_F(hmm, migrate_remap_fault)\nTEST_F(hmm, migrate_remap_fault_2)\n";
+        let found: Vec<_> = cases(source).iter().map(|it| it.needs.slow).collect();
+        assert_eq!(found, [true, false]);
     }
 
     #[test]

@@ -25,6 +25,7 @@ pub const ROLES: &[Role] = &[
     bench::MEASURER,
     drm::CHURNER,
     gpusim::READER,
+    hmm::SLEEPER,
     hmm::TENANT,
     stress::SUPERVISOR,
     stress::WORKER,

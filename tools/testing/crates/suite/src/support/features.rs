@@ -31,6 +31,8 @@ pub enum Feature {
     /// A region on gpusim's VRAM does not pin it.
     Moves,
     OnDemand,
+    /// rxe's implicit regions, and the prefetching and reregistration that came with them.
+    Implicit,
     Atomics,
     /// ATOMIC WRITE and FLUSH.
     Placement,
@@ -70,6 +72,9 @@ impl Feature {
             Self::Moves => "does not follow a buffer that moves; choose a device whose driver does",
             Self::OnDemand => {
                 "has no on-demand paging; enable CONFIG_INFINIBAND_ON_DEMAND_PAGING, or choose a device that has it"
+            }
+            Self::Implicit => {
+                "lacks rxe's implicit regions; choose an rxe device, on a kernel with the series"
             }
             Self::Atomics => "has no atomics; choose a device that has them",
             Self::Placement => {
@@ -135,6 +140,10 @@ impl Probe {
             // Without gpusim, the test says that it is missing.
             (Feature::Moves, self.follows_moves().unwrap_or(true)),
             (Feature::OnDemand, self.register_on_demand().is_ok()),
+            (
+                Feature::Implicit,
+                exists("ports/1/hw_counters/odp_chunk_allocs"),
+            ),
             (Feature::Atomics, atomics.unwrap_or(false)),
             (
                 Feature::Placement,

@@ -135,6 +135,15 @@ impl Bar {
         self.0.read(offset as usize..offset as usize + PAGE)
     }
 
+    /// The offset of the page that holds these bytes, if one does.
+    pub fn find(&self, page: &[u8]) -> Option<u64> {
+        (0..self.0.size())
+            .step_by(PAGE)
+            .filter(|&at| self.0.read(at..at + 8) == page[..8])
+            .map(|at| at as u64)
+            .find(|&at| self.page(at) == page)
+    }
+
     #[track_caller]
     pub fn assert_poisoned(&self, offset: u64) {
         same_bytes(offset as usize, &self.page(offset), &[POISON; PAGE]);

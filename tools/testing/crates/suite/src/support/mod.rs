@@ -12,6 +12,7 @@ mod disturbed;
 mod exporter;
 pub mod features;
 pub mod gpu;
+pub mod implicit;
 mod knob;
 pub mod lanes;
 pub mod link;
@@ -39,7 +40,7 @@ pub use pair::Pair;
 pub use peer_access::PeerAccess;
 pub use registered::Registered;
 pub use settings::Disturbance;
-pub use slab::{has_checkers, slab_for_checkers, unreclaimable_slab};
+pub use slab::{has_checkers, meminfo, slab_for_checkers, unreclaimable_slab};
 pub use transfer::{Op, Pending, Span, Transfer, Verb};
 pub use view::{View, fresh_pattern};
 

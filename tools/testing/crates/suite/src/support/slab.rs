@@ -36,7 +36,7 @@ pub fn has_checkers() -> bool {
 }
 
 /// The bytes on a line of `/proc/meminfo`.
-fn meminfo(label: &str) -> Outcome<usize> {
+pub fn meminfo(label: &str) -> Outcome<usize> {
     let text = fs::read_to_string("/proc/meminfo")?;
     let mut lines = text.lines();
     match lines.find_map(|line| line.strip_prefix(label)?.strip_suffix("kB")) {

@@ -14,7 +14,8 @@ use crate::{
     support::{Exporter, Outcome},
 };
 
-const KSFT_SKIP: i32 = 4;
+/// How the udmabuf test ends when it cannot map the huge pages for its sixth case.
+const KSFT_FAIL: i32 = 1;
 
 pub fn tests(group: &Group) {
     // These test what upstream has.
@@ -26,17 +27,17 @@ pub fn tests(group: &Group) {
 fn udmabuf() -> Outcome {
     let output = run(
         &mut Command::new(installed("kselftest/udmabuf")?),
-        KSFT_SKIP,
+        KSFT_FAIL,
     )?;
     assert!(
-        output.contains("[skip,no-memfd]"),
+        output.contains("ubuf_fd mmap fail"),
         "it stopped for another cause"
     );
     let huge_pages = Exception {
         cases: &["6", "7"],
         status: Status::NotRun,
         remark: "",
-        reason: "the guest has no hugetlbfs",
+        reason: "each takes 2 GiB of huge pages, and the guest has none reserved",
     };
     expected::check(&output, &[huge_pages]).map(drop)
 }
@@ -47,7 +48,7 @@ fn dmabuf_heap() -> Outcome {
         cases: &["1"],
         status: Status::Skip,
         remark: "Could not open vgem",
-        reason: "the guest has no DRM",
+        reason: "this machine does not load vgem",
     };
     expected::check(&output, &[import]).map(drop)
 }

@@ -27,52 +27,27 @@ const fn xrc(cases: &'static [&str]) -> Exception {
     skips("Create XRCD is not supported", "rxe has no XRC", cases)
 }
 
-const MR: &[Exception] = &[
-    skips(
-        "Device memory is not supported",
-        "rxe has no memory of its own",
-        &[
-            "DeviceMemoryAPITest.test_create_dm_mr",
-            "DeviceMemoryAPITest.test_dm_bad_access",
-            "DeviceMemoryAPITest.test_dm_bad_registration",
-            "DeviceMemoryAPITest.test_dm_export_dmabuf_fd",
-            "DeviceMemoryTest.test_dm_atomic_cmp_swp",
-            "DeviceMemoryTest.test_dm_atomic_fetch_add",
-            "DeviceMemoryTest.test_dm_remote_read_traffic",
-            "DeviceMemoryTest.test_dm_remote_traffic",
-            "DeviceMemoryTest.test_dm_remote_write_traffic_imm",
-            "DeviceMemoryTest.test_dm_traffic",
-        ],
-    ),
-    skips(
-        "Rereg MR is not supported",
-        "the rxe provider has no rereg_mr",
-        &[
-            "MRTest.test_mr_rereg_access",
-            "MRTest.test_mr_rereg_access_bad_flow",
-            "MRTest.test_mr_rereg_addr",
-            "MRTest.test_mr_rereg_atomic",
-            "MRTest.test_mr_rereg_pd",
-            "MRTest.test_mrex_rereg_access",
-            "MRTest.test_mrex_rereg_addr",
-        ],
-    ),
-];
+const MR: &[Exception] = &[skips(
+    "Device memory is not supported",
+    "rxe has no memory of its own",
+    &[
+        "DeviceMemoryAPITest.test_create_dm_mr",
+        "DeviceMemoryAPITest.test_dm_bad_access",
+        "DeviceMemoryAPITest.test_dm_bad_registration",
+        "DeviceMemoryAPITest.test_dm_export_dmabuf_fd",
+        "DeviceMemoryTest.test_dm_atomic_cmp_swp",
+        "DeviceMemoryTest.test_dm_atomic_fetch_add",
+        "DeviceMemoryTest.test_dm_remote_read_traffic",
+        "DeviceMemoryTest.test_dm_remote_traffic",
+        "DeviceMemoryTest.test_dm_remote_write_traffic_imm",
+        "DeviceMemoryTest.test_dm_traffic",
+    ],
+)];
 
 const ODP: &[Exception] = &[
     skips(
-        "ODP implicit is not supported",
-        "rxe has no implicit ODP",
-        &[
-            "OdpTestCase.test_mrex_odp_implicit_rc_traffic",
-            "OdpTestCase.test_odp_implicit_async_prefetch_rc_traffic",
-            "OdpTestCase.test_odp_implicit_rc_traffic",
-            "OdpTestCase.test_odp_implicit_sync_prefetch_rc_traffic",
-        ],
-    ),
-    skips(
-        "Huge pages of size 2M is not supported",
-        "the guest has no hugetlbfs",
+        "There are no huge pages of size 2M allocated",
+        "none are reserved, since rxe refuses IBV_ACCESS_HUGETLB",
         &[
             "OdpTestCase.test_mrex_odp_rc_huge_traffic",
             "OdpTestCase.test_odp_rc_huge_traffic",
@@ -93,7 +68,7 @@ const QPEX: &[Exception] = &[xrc(&[
 ])];
 
 pub fn tests(group: &Group) {
-    let slow = &group.slow();
+    let slow = &group.slow().deadline_secs(900);
     slow.add("rdma-core::test_mr", test_mr);
     for (group, name, exceptions) in [
         (slow, "test_odp", ODP),

@@ -3,8 +3,10 @@
 //! `hmm::CASE`: ordinary memory that lives in VRAM, and RDMA to it in place.
 
 mod flight;
+mod implicit;
 mod interference;
 mod migration;
+mod mm;
 mod other_owners;
 mod peer;
 mod remapping;
@@ -15,6 +17,7 @@ use crate::{
     support::Feature,
 };
 
+pub use mm::SLEEPER;
 pub use teardown::TENANT;
 
 pub fn group() -> Vec<TestCase> {
@@ -32,5 +35,7 @@ pub fn group() -> Vec<TestCase> {
             other_owners::tests,
             remapping::tests,
             teardown::tests,
+            implicit::tests,
+            mm::tests,
         ])
 }

@@ -4,6 +4,7 @@
 
 mod data;
 mod flush;
+mod implicit;
 mod invalidation;
 mod races;
 mod registration;
@@ -23,5 +24,6 @@ pub fn group() -> Vec<TestCase> {
             invalidation::tests,
             races::tests,
             flush::tests,
+            implicit::tests,
         ])
 }

@@ -32,6 +32,22 @@ pub fn is_translated() -> Outcome<bool> {
     open().map(|_| edu::is_translated())
 }
 
+/// Has the device write fresh data to a range of a view, in which its region starts at `start`.
+pub fn write(edu: &Edu, start: usize, view: &View, range: Range<usize>) -> Outcome<u64> {
+    let bytes = fresh_pattern().bytes(range.clone());
+    let address = edu.write(range.start - start, &bytes)?;
+    view.shadow.write(range.start, &bytes);
+    Ok(address)
+}
+
+/// Asserts that the device reads in a range of such a view what the shadow has.
+#[track_caller]
+pub fn read(edu: &Edu, start: usize, view: &View, range: Range<usize>) -> Outcome {
+    let found = edu.read(range.start - start..range.end - start)?;
+    same_bytes(range.start, &found, &view.shadow.read(range));
+    Ok(())
+}
+
 pub struct Bench {
     // Dropped first, so that the buffer is not pinned when it is freed.
     pub edu: Edu,
@@ -47,20 +63,13 @@ impl Bench {
 
     /// Writes fresh data to a range of the buffer, and returns its DMA address.
     pub fn write(&self, range: Range<usize>) -> Outcome<u64> {
-        let bytes = fresh_pattern().bytes(range.clone());
-        let address = self.edu.write(range.start - REGION.start, &bytes)?;
-        self.buffer.view.shadow.write(range.start, &bytes);
-        Ok(address)
+        write(&self.edu, REGION.start, &self.buffer.view, range)
     }
 
     /// Asserts that the device reads in a range of the buffer what the shadow has.
     #[track_caller]
     pub fn read(&self, range: Range<usize>) -> Outcome {
-        let found = self
-            .edu
-            .read(range.start - REGION.start..range.end - REGION.start)?;
-        same_bytes(range.start, &found, &self.buffer.view.shadow.read(range));
-        Ok(())
+        read(&self.edu, REGION.start, &self.buffer.view, range)
     }
 
     /// Reads and writes both ends of the region and its middle, and checks the whole buffer.

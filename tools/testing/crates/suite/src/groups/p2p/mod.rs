@@ -5,6 +5,7 @@
 //! The guest has a strict IOMMU and a peer path, except for the tests whose names say otherwise.
 
 mod bench;
+mod hmm;
 mod iommu;
 mod lock;
 mod moves;
@@ -25,12 +26,14 @@ pub fn on_peer_dma_machine(name: &'static str) -> Group {
 }
 
 pub fn group() -> Vec<TestCase> {
-    on_peer_dma_machine("p2p").collect(&[
+    let mut cases = on_peer_dma_machine("p2p").collect(&[
         transfers::tests,
         moves::tests,
         lock::tests,
         iommu::tests,
         vfio::tests,
         no_peer_path::tests,
-    ])
+    ]);
+    cases.extend(hmm::group());
+    cases
 }

@@ -14,9 +14,11 @@ mod gpu_to_gpu;
 mod lifetime;
 mod load;
 mod moves;
+mod prefetch;
 mod pressure;
 mod reconnection;
 mod registration;
+mod reregistration;
 mod retries;
 mod revocation;
 pub mod transport;
@@ -53,5 +55,7 @@ pub fn group() -> Vec<TestCase> {
         extents::tests,
         udmabuf::tests,
         visibility::tests,
+        prefetch::tests,
+        reregistration::tests,
     ])
 }
