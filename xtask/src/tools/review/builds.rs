@@ -7,7 +7,7 @@ use super::{
     kbuild::{Object, VARIABLES, Workspace},
     linkage::{self, Symbols},
     record,
-    variants::{GPU, LEAN, MODULES, Variant, needs_gpu},
+    variants::{COVERING, GPU, LEAN, MLX5, MODULES, Variant, for_driver},
     verdict,
 };
 use crate::{
@@ -104,13 +104,13 @@ fn one_patch(
 ) -> Result<(Vec<Built>, Vec<String>)> {
     let paths = patch.changes.iter().map(|change| change.path.clone());
     let mut unread: Vec<_> = paths.filter(|path| is_source(path)).collect();
-    let for_gpu = unread.iter().any(|path| needs_gpu(path));
+    let driver = unread.iter().find_map(|path| for_driver(path));
     // make knows which of the other files use a header.
-    let has_header = !for_gpu && unread.iter().any(|path| path.ends_with(".h"));
+    let has_header = driver.is_none() && unread.iter().any(|path| path.ends_with(".h"));
     let select = |object: &Object| has_header || is_ours(history, object);
     let mut builds = Vec::new();
     // Some files are compiled only when an option is off.
-    for variant in for_gpu.then_some(&GPU).into_iter().chain([&MODULES, &LEAN]) {
+    for variant in driver.into_iter().chain([&MODULES, &LEAN]) {
         let workspace = Workspace::open(builder, history, variant)?;
         let built = Built::new(&workspace, Some(before), after, select)?;
         let is_read = |path| built.objects.iter().any(|o| workspace.has_read(&o.0, path));
@@ -129,7 +129,7 @@ fn one_patch(
 pub fn each_patch(builder: &Builder) -> Result<()> {
     let history = History::load(builder)?;
     let c_files = Vec::from_iter(history.touched.iter().filter(|path| path.ends_with(".c")));
-    let configs = [MODULES, LEAN, GPU].map(|variant| variant.requested(&builder.checkout));
+    let configs = COVERING.map(|variant| variant.requested(&builder.checkout));
     let configs = configs.into_iter().collect::<Result<Vec<_>>>()?;
     let setup = (VARIABLES, configs, c_files, history.folders());
     let mut results = Vec::new();
@@ -139,8 +139,10 @@ pub fn each_patch(builder: &Builder) -> Result<()> {
         let work = || one_patch(builder, &history, patch, [&states[0], &states[1]]);
         results.push((&patch.path, cache::memo(&record, &(), work)?));
     }
-    let mut known = known_symbols(builder, &history, &MODULES)?;
-    known.extend(known_symbols(builder, &history, &GPU)?);
+    let mut known = BTreeSet::new();
+    for variant in [&MODULES, &GPU, &MLX5] {
+        known.extend(known_symbols(builder, &history, variant)?);
+    }
     let mut problems = Vec::new();
     for (patch, (builds, unread)) in results {
         let unread = unread.iter();
@@ -160,7 +162,7 @@ pub fn whole_series(builder: &Builder, variant: &Variant) -> Result<()> {
     let (requested, config) = (variant.requested(&builder.checkout)?, workspace.config()?);
     Request::from(requested).judge(&config, &BTreeSet::new())?;
     let lines = history.added_lines("Kconfig");
-    let lines = lines.filter(|(path, _)| !needs_gpu(path));
+    let lines = lines.filter(|(path, _)| for_driver(path).is_none());
     let options = lines.filter_map(|(_, line)| line.strip_prefix("config "));
     verdict(&variant.misplaced(options, &config))?;
     let rustc = workspace.rustc()?;
@@ -179,7 +181,7 @@ pub fn whole_series(builder: &Builder, variant: &Variant) -> Result<()> {
 pub fn sparse(builder: &Builder) -> Result<()> {
     let history = History::load(builder)?;
     let (mut problems, mut done) = (Vec::new(), BTreeSet::new());
-    for variant in [MODULES, LEAN, GPU] {
+    for variant in COVERING {
         let variant = Variant {
             extra: Some(Extra::Sparse),
             ..variant

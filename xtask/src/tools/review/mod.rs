@@ -83,6 +83,7 @@ pub const CHECKS: &[Check] = &[
     ),
     build(&variants::MODULES, "Our options on, as modules"),
     GPU_DRIVERS,
+    build(&variants::MLX5, "mlx5 with peer access"),
     check(
         "sparse",
         "sparse on the C files",

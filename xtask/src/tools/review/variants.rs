@@ -87,10 +87,26 @@ pub const GPU: Variant = Variant {
     ..LEAN
 };
 
-/// Whether only [`GPU`] compiles the file at `path`.
-pub fn needs_gpu(path: &str) -> bool {
-    let folders = ["drivers/gpu/", "include/drm/", "drivers/dma-buf/heaps/"];
-    folders.iter().any(|folder| path.starts_with(folder))
+/// As for the GPU drivers, only the touched files are compiled.
+pub const MLX5: Variant = Variant {
+    name: "mlx5",
+    fragments: &["review/memory", "review/mlx5"],
+    ..LEAN
+};
+
+/// Between them, these compile every file that the series touches.
+pub const COVERING: [Variant; 4] = [MODULES, LEAN, GPU, MLX5];
+
+/// The variant for the driver that has the file at `path`, if the others leave that driver out.
+pub fn for_driver(path: &str) -> Option<&'static Variant> {
+    let folders = [
+        ("drivers/gpu/", &GPU),
+        ("include/drm/", &GPU),
+        ("drivers/dma-buf/heaps/", &GPU),
+        ("drivers/infiniband/hw/mlx5/", &MLX5),
+    ];
+    let found = folders.into_iter().find(|it| path.starts_with(it.0));
+    found.map(|(_, variant)| variant)
 }
 
 /// The one option of ours that stands for what upstream does.
