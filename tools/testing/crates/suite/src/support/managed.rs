@@ -10,18 +10,29 @@ use verbs::Mapping;
 
 use crate::support::*;
 
+/// How many pages khugepaged may fetch from swap or from a device for one huge page.
+const ABSENT_PAGES: &str = "/sys/kernel/mm/transparent_hugepage/khugepaged/max_ptes_swap";
+
 /// Private memory with a shadow, which can be checked without bringing it back.
 pub struct Managed {
     pub svm: Svm,
     pub view: View,
+    /// Keeps khugepaged from bringing pages back from VRAM, as it does to make a huge one.
+    pub undisturbed: Option<Knob>,
 }
 
 impl Managed {
     pub fn in_ram(size: usize) -> Outcome<Self> {
-        Ok(Self {
-            svm: gpu::open_svm(gpu::SMALL)?,
-            view: View::host(size)?,
-        })
+        Ok(Self::new(gpu::open_svm(gpu::SMALL)?, View::host(size)?))
+    }
+
+    fn new(svm: Svm, view: View) -> Self {
+        let undisturbed = Knob::set(ABSENT_PAGES, "0", "").ok();
+        Self {
+            svm,
+            view,
+            undisturbed,
+        }
     }
 
     pub fn in_vram(size: usize) -> Outcome<Self> {
@@ -32,8 +43,7 @@ impl Managed {
 
     /// More memory on the same device, in VRAM.
     pub fn sibling(&self, size: usize) -> Outcome<Self> {
-        let (svm, view) = (self.svm.clone(), View::host(size)?);
-        let sibling = Self { svm, view };
+        let sibling = Self::new(self.svm.clone(), View::host(size)?);
         sibling.to_vram(sibling.all())?;
         Ok(sibling)
     }
@@ -42,8 +52,7 @@ impl Managed {
     pub fn untouched(svm: &Svm, size: usize) -> Outcome<Self> {
         let view = View::adopt(Mapping::anonymous(size)?);
         view.mapping.repage(0..size, verbs::Paging::Discard)?;
-        let svm = svm.clone();
-        Ok(Self { svm, view })
+        Ok(Self::new(svm.clone(), view))
     }
 
     pub fn all(&self) -> Range<usize> {
