@@ -20,6 +20,9 @@ use std::{
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
+const NO_LINKS: &str = "this checkout has text files in the place of symbolic links. Clone it \
+    again with `git clone -c core.symlinks=true`, on a file system that has links";
+
 /// Where each file is now, by its path in a checkout.
 type Sources = BTreeMap<PathBuf, PathBuf>;
 
@@ -70,6 +73,9 @@ fn sources(package: &Path) -> Result<Sources> {
 
 fn main() -> Result<()> {
     println!("cargo::rerun-if-changed=build.rs");
+    if Path::new(LINKS).join("patches").is_file() {
+        return Err(NO_LINKS.into());
+    }
     let mut list = String::new();
     if env::var_os("CARGO_FEATURE_EMBEDDED").is_some() {
         for (path, source) in sources(env::var("CARGO_MANIFEST_DIR")?.as_ref())? {

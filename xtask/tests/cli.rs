@@ -38,6 +38,33 @@ fn bad_arguments_are_named() {
             &["qemu-test", "--json", "x", "--junit", "x"],
             "the same file",
         ),
+        (
+            &["qemu-test", "--json", "x", "--junit", "./x"],
+            "the same file",
+        ),
+        (
+            &["qemu-test", "--json", "-", "--junit", "-"],
+            "the same file",
+        ),
+        (&["qemu-test", "--profile", "lite"], "has no tests"),
+        (&["qemu-test", "--jobs", "0"], "1..=64"),
+        (&["qemu-test", "--shard", "0/2"], "from 1/N to N/N"),
+        (&["qemu-test", "--shard", "3/2"], "from 1/N to N/N"),
+        (&["qemu-test", "--bundle", "file"], "not written by"),
+        (&["run", "--bundle", "."], "not a regular file"),
+        (
+            &["run", "--bundle", "file", "--profile", "fast"],
+            "cannot be used with",
+        ),
+        (&["bundle", "absent/out"], "cannot write absent/out"),
+        (&["bundle", "/dev/null"], "a regular file"),
+        (&["run", "--gdb", "1234"], "--gdb=1234"),
+        (&["run", "--env", "=x"], "no name"),
+        (&["run", "--env", "NOT_SET_HERE"], "not set here"),
+        (&["run", "--cpus", "9"], "1..=8"),
+        (&["run", "--memory", "4096"], "such as 1536M"),
+        (&["run", "--memory", "512M"], "from 1G"),
+        (&["man", "file"], "cannot write in file"),
         (&["qemu-test", "--profile", "slow"], "debug, fast"),
         (&["qemu-test", "--timeout", "0"], "1..=86400"),
         (
@@ -139,4 +166,74 @@ fn a_run_that_cannot_start_leaves_no_stale_success_behind() {
     assert_eq!(json["version"], 1);
     assert_eq!(json["tests"][0]["name"], "harness::build");
     assert_eq!(json["tests"][0]["status"], "fail");
+}
+
+/// Runs the harness in `dir`, with `cache` there, and returns status and stdout.
+fn with_cache(dir: &Path, args: &[&str]) -> (i32, String) {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_peerbuf"));
+    command.args(args).current_dir(dir);
+    command
+        .env("PEERBUF_CACHE", "cache")
+        .env("PEERBUF_KEYRING", "keys");
+    let output = command.output().unwrap();
+    (
+        output.status.code().unwrap(),
+        String::from_utf8(output.stdout).unwrap(),
+    )
+}
+
+#[test]
+fn results_can_go_to_standard_output() {
+    let dir = tempfile::tempdir().unwrap();
+    fs::write(dir.path().join("cache"), "").unwrap();
+    for command in ["qemu-test", "stress", "bench", "mutants"] {
+        let (status, stdout) = with_cache(dir.path(), &[command, "--json", "-"]);
+        let json: serde_json::Value = serde_json::from_str(&stdout).unwrap();
+        assert!(status == 125 && json["version"] == 1, "{command}: {stdout}");
+    }
+    assert!(!dir.path().join("-").exists());
+}
+
+#[test]
+fn doctor_gives_remedies_and_neither_it_nor_clean_touches_a_folder_of_the_users() {
+    let dir = tempfile::tempdir().unwrap();
+    fs::write(
+        dir.path().join("keys"),
+        "Debian Archive Automatic Signing Key (11/bullseye)",
+    )
+    .unwrap();
+    let (status, said) = with_cache(dir.path(), &["doctor"]);
+    assert!(
+        status == 1 && said.contains("FAIL keyring: The keyring is too old"),
+        "{said}"
+    );
+    assert!(said.contains("note cache: cache is empty"), "{said}");
+    assert!(!dir.path().join("cache").exists());
+
+    let mine = dir.path().join("cache/build");
+    fs::create_dir_all(&mine).unwrap();
+    let (_, said) = with_cache(dir.path(), &["doctor"]);
+    assert!(
+        said.contains("holds other files. Set PEERBUF_CACHE"),
+        "{said}"
+    );
+    assert_eq!(with_cache(dir.path(), &["clean"]).0, 0);
+    assert!(mine.exists());
+    fs::write(dir.path().join("cache/peerbuf.lock"), "").unwrap();
+    assert!(with_cache(dir.path(), &["clean"]).1.starts_with("Freed"));
+    assert!(!mine.exists());
+}
+
+#[test]
+fn bash_completes_a_flag_and_the_man_page_has_it() {
+    let dir = tempfile::tempdir().unwrap();
+    let (_, script) = with_cache(dir.path(), &["completions", "bash"]);
+    let ask =
+        "COMP_WORDS=(peerbuf run --gpu) COMP_CWORD=2; _peerbuf peerbuf --gpu run; echo $COMPREPLY";
+    let bash = Command::new("bash").args(["-c", &(script + ask)]).output();
+    assert_eq!(bash.unwrap().stdout, b"--gpu-api\n");
+
+    assert_eq!(with_cache(dir.path(), &["man", "man1"]).0, 0);
+    let page = fs::read_to_string(dir.path().join("man1/peerbuf-run.1")).unwrap();
+    assert!(page.contains(r"\-\-gpu\-api"), "{page}");
 }

@@ -8,6 +8,10 @@ mod custom;
 mod examples;
 #[path = "guest/hosts.rs"]
 mod hosts;
+#[path = "guest/programs.rs"]
+mod programs;
+#[path = "guest/publish.rs"]
+mod publish;
 
 use peerbuf::{
     build::{image::Image, kconfig::Profile},
@@ -87,6 +91,7 @@ fn reports_crashes_and_hangs_fail_the_right_tests() {
     let plan = tests.map(|(name, script, ..)| Unit::program(name, &["sh", "-c", script]));
     let mut tester = Tester {
         image: &Image::build(&Checkout::find().unwrap(), Profile::Debug).unwrap(),
+        job: 0,
         accel: &mut Accel::detect(),
         timeout: Some(Duration::from_secs(15)),
         observe: &mut |_| {},
@@ -123,6 +128,22 @@ fn a_filter_that_matches_nothing_fails_with_the_nearest_names() {
         stderr.contains(&format!("The nearest are:\n  {name}\n")),
         "{stderr}"
     );
+}
+
+#[test]
+#[ignore = "needs the built kernel"]
+fn the_shards_have_each_test_once() {
+    let sh = Shell::new().unwrap();
+    let list = |shard: &str| {
+        let names = cmd!(sh, "{PEERBUF} qemu-test --list --shard {shard}").read();
+        Vec::from_iter(names.unwrap().lines().map(str::to_owned))
+    };
+    let (mut all, parts) = (list("1/1"), ["1/3", "2/3", "3/3"].map(list));
+    assert!(parts.iter().all(|part| part.len() > all.len() / 5));
+    let mut together = parts.concat();
+    all.sort();
+    together.sort();
+    assert_eq!(together, all);
 }
 
 #[test]

@@ -9,6 +9,9 @@ use peerbuf::env::{
 use std::{fs, path::Path};
 use xshell::{Shell, cmd};
 
+#[path = "guest/publish.rs"]
+mod publish;
+
 /// Builds in a folder of its own that outlives the test, so that only the first run has to compile
 /// the dependencies.
 fn shell(dir: &Path) -> Shell {
@@ -68,23 +71,9 @@ fn it_carries_its_files_from_a_package_and_from_git() -> anyhow::Result<()> {
     let (checkout, cargo) = (Checkout::find()?, checkout::cargo());
     let (sources, installed) = (tempfile::tempdir()?, tempfile::tempdir()?);
     let repo = sources.path().join("repo");
-    fs::create_dir(&repo)?;
-    let sh = shell(checkout.dir());
-    let names = files::list(checkout.dir())?;
-    cmd!(sh, "cp --no-dereference --parents -t {repo} -- {names...}")
-        .quiet()
-        .run()?;
-
+    publish::publish(&checkout, &repo)?;
     let sh = shell(&repo);
     sh.write_file("tools/testing/target/debug/junk", "")?;
-    let git = |args: &[&str]| {
-        let git = cmd!(sh, "git -c user.name=test -c user.email=test@localhost");
-        let git = git.env("GIT_CONFIG_GLOBAL", "/dev/null");
-        git.args(args).quiet().run()
-    };
-    git(&["init", "--quiet", "--initial-branch=main"])?;
-    git(&["add", "--all"])?;
-    git(&["commit", "--quiet", "--message=sources"])?;
 
     // Without this, each run would leave a build for its own path behind.
     cmd!(sh, "{cargo} clean --quiet --package peerbuf").run()?;
@@ -109,5 +98,22 @@ fn it_carries_its_files_from_a_package_and_from_git() -> anyhow::Result<()> {
     for (name, _) in ways {
         check(&installed.path().join(name).join("bin/peerbuf"), &checkout);
     }
+    Ok(())
+}
+
+#[test]
+fn a_clone_has_no_crlf_and_one_with_no_links_says_so() -> anyhow::Result<()> {
+    let (checkout, cargo, dir) = (Checkout::find()?, checkout::cargo(), tempfile::tempdir()?);
+    publish::publish(&checkout, &dir.path().join("repo"))?;
+    let sh = shell(dir.path());
+    let settings = ["-ccore.autocrlf=true", "-ccore.symlinks=false"];
+    cmd!(sh, "git clone --quiet {settings...} repo clone").run()?;
+    sh.change_dir("clone");
+    assert!(!sh.read_file(".ci/run")?.contains('\r'));
+
+    // The other test's folder has the dependencies, and cargo makes the two take turns.
+    let build = cmd!(sh, "{cargo} build --quiet --locked").ignore_status();
+    let error = build.read_stderr()?;
+    assert!(error.contains("core.symlinks=true"), "{error}");
     Ok(())
 }

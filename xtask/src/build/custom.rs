@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What a user brings: a kernel tree, config fragments, drivers and packages.
+//! What a user brings: a kernel tree, config fragments, drivers, packages or a bundle.
 
 use super::kconfig::Config;
 use crate::{
-    env::{cache, files::MAX_FILE, packages},
+    env::{bundle_file::BundleFile, cache, files::MAX_FILE, packages},
     source::{user_kernel, user_module},
 };
 use anyhow::{Context, Result, ensure};
@@ -39,6 +39,8 @@ pub struct Custom {
     pub config: Config,
     pub modules: Vec<PathBuf>,
     pub packages: BTreeSet<String>,
+    /// With this, nothing is built.
+    pub bundle: Option<BundleFile>,
 }
 
 impl Options {

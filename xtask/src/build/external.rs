@@ -2,7 +2,7 @@
 
 //! Other people's tests, from their trees and unedited, and what runs them.
 
-use super::{gpu_apis, guest::Cargo, kernel::Kbuild, recipe::Recipe};
+use super::{guest::Cargo, kernel::Kbuild, recipe::Recipe};
 use crate::{
     env::{builder::Builder, sources::Project},
     protocol::Test,
@@ -55,35 +55,32 @@ const RDMA_CORE: Recipe = Recipe {
 "#,
 };
 
-/// Returns files and folders, each with its path in the guest.
-pub fn build(
-    builder: &Builder,
-    kbuild: &Kbuild<'_>,
-    cargo: &Cargo<'_>,
-) -> Result<Vec<(PathBuf, String)>> {
+fn home(name: &str) -> String {
+    format!("{HOME}/{name}")
+}
+
+/// The tests in the kernel's tree. Returns files and folders, each with its path in the guest.
+pub fn kernels(builder: &Builder, kbuild: &Kbuild<'_>) -> Result<Vec<(PathBuf, String)>> {
     // The selftests include nothing of the drivers or of Rust.
     let unread = ["Documentation/", "drivers/", "rust/"];
     let read = |path: &str| !unread.iter().any(|dir| path.starts_with(dir));
     let linux = kbuild.tree.stamp(&kbuild.src.host, read)?;
-    let rdma_core = tree::sync(builder, Project::RdmaCore)?.digest;
-
-    let home = |name: &str| format!("{HOME}/{name}");
-    let file = |dir: PathBuf, name| (dir.join(name), home(name));
-    let scripts = cargo.workspace().host.join("scripts");
-    let mut all = vec![
-        (
-            HMM_TESTS.make(builder, &linux)?.join("hmm-tests"),
-            "usr/bin/hmm-tests".into(),
-        ),
+    let hmm_tests = HMM_TESTS.make(builder, &linux)?.join("hmm-tests");
+    Ok(vec![
+        (hmm_tests, "usr/bin/hmm-tests".into()),
         (KSELFTEST.make(builder, &linux)?, home("kselftest")),
+    ])
+}
+
+/// Likewise rdma-core's tests, and what runs them.
+pub fn others(builder: &Builder, cargo: &Cargo<'_>) -> Result<Vec<(PathBuf, String)>> {
+    let rdma_core = tree::sync(builder, Project::RdmaCore)?.digest;
+    let allocator = "libpyverbs_gpusim.so";
+    Ok(vec![
         (RDMA_CORE.make(builder, &rdma_core)?, home("rdma-core")),
-        (scripts, HOME.into()),
-        file(cargo.programs().host, "libpyverbs_gpusim.so"),
-        file(cargo.programs().host, "libgpusim_preload.so"),
-    ];
-    let gpu_apis = gpu_apis::build(builder, cargo)?.into_iter();
-    all.extend(gpu_apis.map(|(from, to)| (from, home(to))));
-    Ok(all)
+        (cargo.workspace().host.join("scripts"), HOME.into()),
+        (cargo.programs().host.join(allocator), home(allocator)),
+    ])
 }
 
 /// The cases of `hmm-tests`, which differ from tree to tree.

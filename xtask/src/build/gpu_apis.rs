@@ -6,7 +6,7 @@ use super::{guest::Cargo, recipe};
 use crate::{
     env::{
         builder::Builder,
-        sources::{self, Project},
+        sources::{self, Project, pins},
     },
     source::tree,
 };
@@ -54,7 +54,7 @@ pub fn build(builder: &Builder, cargo: &Cargo<'_>) -> Result<Vec<(PathBuf, &'sta
         command,
     )?;
 
-    let tarball = sources::provide_perftest(&builder.cache, &builder.root)?;
+    let tarball = sources::provide(&builder.cache, &builder.root, &pins::PERFTEST)?;
     let (home, header) = (builder.place("perftest"), "include/cuda.h");
     let arguments = [
         format!("{}/out/cuda/lib", libraries.inside),

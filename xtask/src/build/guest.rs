@@ -17,6 +17,8 @@ use xshell::{Shell, cmd};
 const WORKSPACE: &str = "tools/testing";
 /// What the crates can see of the checkout.
 const SOURCES: [&str; 2] = [WORKSPACE, "rust/include"];
+/// The crates that no user's program needs.
+const FOR_TESTS: [&str; 5] = ["devices", "netdev", "pyverbs-gpusim", "suite", "timing"];
 /// The program that holds the userspace tests.
 pub const TESTS: &str = "peerbuf-tests";
 
@@ -107,26 +109,33 @@ impl<'a> Cargo<'a> {
         serde_json::from_str(&json.with_context(context)?).with_context(context)
     }
 
-    pub fn build(&self) -> Result<Programs> {
-        let inputs = (&self.digest, self.builder.toolchain());
+    pub fn build(&self, with_tests: bool) -> Result<Programs> {
+        let left_out = if with_tests { &[][..] } else { &FOR_TESTS };
+        let inputs = (&self.digest, self.builder.toolchain(), left_out);
         cache::memo(&self.home.host.join("build.json"), &inputs, || {
             let cargo = || self.sandbox.command("cargo");
             let build = cargo().args(["build", "--release", "--workspace", "--locked"]);
+            let build = build.args(left_out.iter().map(|name| format!("--exclude={name}")));
             let log = self.builder.cache.log("guest");
             progress::run_logged("Building the guest's programs", build, &log)?;
 
             let metadata = cargo().args(["metadata", "--no-deps", "--format-version=1"]);
             Ok(Programs {
-                names: binaries(&serde_json::from_str(&metadata.read()?)?),
-                tests: self.describe(TESTS, &[])?,
+                names: binaries(&serde_json::from_str(&metadata.read()?)?, left_out),
+                tests: if with_tests {
+                    self.describe(TESTS, &[])?
+                } else {
+                    Vec::new()
+                },
             })
         })
     }
 }
 
-fn binaries(metadata: &serde_json::Value) -> Vec<String> {
+fn binaries(metadata: &serde_json::Value, left_out: &[&str]) -> Vec<String> {
     let packages = metadata["packages"].as_array().into_iter().flatten();
     packages
+        .filter(|package| !left_out.iter().any(|name| package["name"] == *name))
         .flat_map(|package| package["targets"].as_array().into_iter().flatten())
         .filter(|target| target["kind"][0] == "bin")
         .filter_map(|target| target["name"].as_str().map(str::to_owned))

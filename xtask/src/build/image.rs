@@ -3,23 +3,34 @@
 //! One run's own copy of everything that it boots, so that other runs can build meanwhile.
 
 use super::{
+    contents::Contents,
     custom::Custom,
     drm, external,
-    guest::Cargo,
-    kconfig::{Config, Flavour},
-    kernel::{Kbuild, Kernel},
+    kconfig::Flavour,
+    kernel::Kbuild,
     module::{self, Driver},
-    rdma_core,
+    userspace::{self, Userspace},
 };
 use crate::{
-    env::{builder::Builder, cache, checkout::Checkout, files, packages, sandbox::Sandbox},
-    protocol::{Board, Needs, Test},
+    env::{
+        builder::Builder,
+        cache::{self, Cache},
+        checkout::Checkout,
+        files, packages, progress,
+        sandbox::Sandbox,
+    },
+    protocol::{Board, Needs},
     source::mutant::Mutant,
 };
 use anyhow::Result;
 use std::{
+    collections::BTreeSet,
     fs::{self, File},
+    ops::{Deref, DerefMut},
+    panic,
     path::{Path, PathBuf},
+    sync::atomic::{AtomicUsize, Ordering},
+    thread,
     time::SystemTime,
 };
 use walkdir::WalkDir;
@@ -44,23 +55,56 @@ pub struct Additions<'a> {
 }
 
 pub struct Image {
-    pub kernel: Kernel,
-    pub config: Config,
-    /// The user's, whose modules and suites `kernel` has too.
+    contents: Contents,
+    /// The user's, if they were built for this run. `kernel` has their modules and suites too.
     pub drivers: Vec<Driver>,
-    /// The userspace tests.
-    pub tests: Vec<Test>,
-    pub sandbox: Sandbox,
-    /// The guest's file system, which has the user's packages and those of the tests.
+    /// The root that this run has added no packages to.
+    base: Sandbox,
+    /// QEMU and the guest's file system, with the user's packages and those of the tests.
     pub root: Sandbox,
     /// The folder that the guest gets as `/share`.
     pub share: Option<PathBuf>,
     /// The run's folder, in which logs outlive the run.
     pub dir: PathBuf,
+    /// The unpacked bundle that has the kernel and the payload, and its mark of being in use.
+    bundle: Option<(PathBuf, File)>,
     _in_use: File,
 }
 
+impl Deref for Image {
+    type Target = Contents;
+
+    fn deref(&self) -> &Contents {
+        &self.contents
+    }
+}
+
+impl DerefMut for Image {
+    fn deref_mut(&mut self) -> &mut Contents {
+        &mut self.contents
+    }
+}
+
 impl Image {
+    pub(super) fn new(
+        cache: &Cache,
+        contents: Contents,
+        root: Sandbox,
+        bundle: Option<(PathBuf, File)>,
+    ) -> Result<Self> {
+        let dir = new_run(&cache.join("runs"))?;
+        Ok(Self {
+            contents,
+            drivers: Vec::new(),
+            base: root.clone(),
+            root,
+            share: None,
+            bundle,
+            _in_use: cache::hold(&dir)?,
+            dir,
+        })
+    }
+
     /// Builds whatever is out of date.
     pub fn build(checkout: &Checkout, flavour: impl Into<Flavour>) -> Result<Self> {
         Self::build_with(
@@ -82,52 +126,53 @@ impl Image {
         }: Additions<'_>,
     ) -> Result<Self> {
         let builder = Builder::open(checkout)?;
-        let root = packages::provide(&builder.cache, &builder.root, &custom.packages)?;
-        let mut kbuild = Kbuild::with_custom(&builder, flavour, custom)?;
-        // What fails quickly comes before what takes long.
-        let config = kbuild.configure()?;
-        let libraries = rdma_core::build(&builder)?;
-        let cargo = Cargo::new(&builder)?;
-        let programs = cargo.build()?;
-
-        let external = external::build(&builder, &kbuild, &cargo)?;
-        if let Some(mutant) = mutant {
-            kbuild.mutate(mutant)?;
+        packages::provide(&builder.cache, &builder.root, &custom.packages)?;
+        let with_tests = flavour.profile.has_tests();
+        let build_kernel = || {
+            let mut kbuild = Kbuild::with_custom(&builder, flavour, custom)?;
+            let (config, mut tests) = (kbuild.configure()?, Vec::new());
+            if with_tests {
+                tests = external::kernels(&builder, &kbuild)?;
+            }
+            if let Some(mutant) = mutant {
+                kbuild.mutate(mutant)?;
+            }
+            let kernel = kbuild.build()?;
+            Ok((kbuild, config, kernel, tests))
+        };
+        let ((kbuild, config, kernel, kernels_tests), userspace) =
+            side_by_side(build_kernel, || userspace::build(&builder, with_tests))?;
+        let Userspace {
+            cargo,
+            programs,
+            mut files,
+        } = userspace;
+        let mut tests = programs.tests;
+        if with_tests {
+            files.extend([kernels_tests, external::others(&builder, &cargo)?].concat());
+            tests.extend(external::hmm_tests(&kbuild, &cargo)?);
         }
-        let kernel = kbuild.build()?;
         let drivers = module::build(&builder, &kbuild, &custom.modules)?;
 
-        let dir = new_run(&builder.cache.join("runs"))?;
-        let mut image = Self {
+        let modules = || drivers.iter().flat_map(|driver| &driver.modules);
+        let contents = Contents {
+            profile: flavour.profile,
             kernel,
             config,
-            drivers,
-            tests: [programs.tests, external::hmm_tests(&kbuild, &cargo)?].concat(),
-            sandbox: builder.root.clone(),
-            root,
-            share: None,
-            _in_use: cache::hold(&dir)?,
-            dir,
+            tests,
+            custom_modules: modules().map(|module| module.name.clone()).collect(),
+            packages: BTreeSet::new(),
         };
+        let mut image = Self::new(&builder.cache, contents, builder.root.clone(), None)?;
         let (out, payload) = (&kbuild.out.host, image.payload());
         files::copy(&out.join("arch/x86/boot/bzImage"), &image.bz_image())?;
         copy_files(&kbuild.installed(), &payload)?;
-        for files in &libraries {
-            copy_files(files, &payload)?;
-        }
-        for (from, to) in external {
+        for (from, to) in files {
             copy_files(&from, &payload.join(to))?;
         }
-        fs::create_dir(image.nvdimms())?;
         let config = files::read_text(&out.join(".config"))? + OLD_OPTION;
         files::File::new(config)
             .write(&payload.join(format!("boot/config-{}", image.kernel.release)))?;
-        for name in &programs.names {
-            files::copy(
-                &cargo.programs().host.join(name),
-                &payload.join("usr/bin").join(name),
-            )?;
-        }
         for path in &kbuild.tree.added {
             if let Some(header) = path.strip_prefix("include/uapi/") {
                 files::copy(
@@ -142,77 +187,77 @@ impl Image {
                 files::copy(&out.join(path), &image.symbols().join(path))?;
             }
         }
-        for driver in &image.drivers {
+        for driver in &drivers {
             driver.install(&builder, &kbuild, &payload)?;
         }
-        for module in image.drivers.iter().flat_map(|driver| &driver.modules) {
+        for module in modules() {
             let path = image.kernel.add(module);
             if symbols {
                 files::copy(&module.file, &image.symbols().join(path))?;
             }
         }
-        if let Some(needs) = needs {
-            image.provide(&builder, &kbuild, custom, &needs(&image)?)?;
+        image.drivers = drivers;
+        let needs = needs.map_or(Ok(Vec::new()), |needs| needs(&image))?;
+        if image.needs_drm(&needs) && kbuild.skips_drm {
+            let modules = module::build_skipped(&builder, &kbuild, drm::FOLDER)?;
+            modules.install(&builder, &kbuild, &payload)?;
         }
+        image.add_packages(&builder.cache, &custom.packages, &needs)?;
         Ok(image)
     }
 
-    /// Adds what only some tests need.
-    fn provide(
+    fn needs_drm(&self, needs: &[Needs]) -> bool {
+        let can_run = |it: &&Needs| self.config.lacking(&it.options).is_none();
+        (needs.iter().filter(can_run)).any(|it| it.machine == Board::Drm)
+    }
+
+    /// Gives the root the `users` packages, and those of the tests that have these `needs`.
+    pub(super) fn add_packages(
         &mut self,
-        builder: &Builder,
-        kbuild: &Kbuild<'_>,
-        custom: &Custom,
+        cache: &Cache,
+        users: &BTreeSet<String>,
         needs: &[Needs],
     ) -> Result<()> {
-        let mut wanted = custom.packages.clone();
+        let mut wanted = users.clone();
         wanted.extend(needs.iter().flat_map(|it| it.packages.clone()));
-        let can_run = |it: &&Needs| self.config.lacking(&it.options).is_none();
-        if needs
-            .iter()
-            .filter(can_run)
-            .any(|it| it.machine == Board::Drm)
-        {
-            wanted.insert(drm::PACKAGE.into());
-            if kbuild.skips_drm {
-                let modules = module::build_skipped(builder, kbuild, drm::FOLDER)?;
-                modules.install(builder, kbuild, &self.payload())?;
-            }
-        }
-        self.root = packages::provide(&builder.cache, &builder.root, &wanted)?;
+        wanted.extend(self.needs_drm(needs).then(|| drm::PACKAGE.into()));
+        wanted.retain(|name| !self.packages.contains(name));
+        self.root = packages::provide(cache, &self.base, &wanted)?;
+        self.packages.extend(wanted);
         Ok(())
     }
 
-    /// The names of the user's modules, in the order in which they were given.
-    pub fn custom_modules(&self) -> Vec<String> {
-        let modules = self.drivers.iter().flat_map(|driver| &driver.modules);
-        modules.map(|module| module.name.clone()).collect()
-    }
-
     pub fn console_log(&self) -> PathBuf {
-        self.dir.join("console.log")
+        self.console_log_of(0, 0)
     }
 
-    /// The log of one of two linked guests.
-    pub fn console_log_of(&self, host: usize) -> PathBuf {
-        match host {
-            0 => self.console_log(),
-            _ => self.dir.join("console-host1.log"),
+    /// The log of one of the jobs that run at once, and of one of its two linked guests.
+    pub fn console_log_of(&self, job: usize, host: usize) -> PathBuf {
+        let part = |name, number| (number > 0).then(|| format!("-{name}{number}"));
+        let parts = part("job", job).into_iter().chain(part("host", host));
+        self.dir
+            .join(format!("console{}.log", String::from_iter(parts)))
+    }
+
+    fn file(&self, name: &str) -> PathBuf {
+        match &self.bundle {
+            Some((dir, _)) => dir.join(name),
+            None => self.dir.join("image").join(name),
         }
     }
 
     pub fn bz_image(&self) -> PathBuf {
-        self.dir.join("image/bzImage")
+        self.file("bzImage")
     }
 
     /// The files that are laid over the Debian root.
     pub fn payload(&self) -> PathBuf {
-        self.dir.join("image/payload")
+        self.file("payload")
     }
 
-    /// The NVDIMMs' backing files, which QEMU makes, each named after its slot.
-    pub fn nvdimms(&self) -> PathBuf {
-        self.dir.join("image/nvdimms")
+    /// The backing files of a job's NVDIMMs, which QEMU makes, each named after its slot.
+    pub fn nvdimms(&self, job: usize) -> PathBuf {
+        self.dir.join(format!("image/nvdimms/{job}"))
     }
 
     /// `vmlinux` and the modules, unstripped.
@@ -231,6 +276,39 @@ impl Drop for Image {
         // If this fails, the next run does it.
         let _ = files::remove(&self.dir.join("image"));
     }
+}
+
+/// Does both at once, since each has stages that keep to one CPU or wait for the network.
+fn side_by_side<A, B: Send>(
+    first: impl FnOnce() -> Result<A>,
+    second: impl FnOnce() -> Result<B> + Send,
+) -> Result<(A, B)> {
+    // A failure must not wait unseen for a long build, which the next run will need anyway.
+    let running = AtomicUsize::new(2);
+    let end = |error: Option<&anyhow::Error>| {
+        if let (2, Some(error)) = (running.fetch_sub(1, Ordering::SeqCst), error) {
+            let cause = error.to_string();
+            let cause = cause
+                .lines()
+                .next()
+                .unwrap_or_default()
+                .trim_end_matches(':');
+            progress::note(format!(
+                "{cause}. The rest follows when the other build has ended"
+            ));
+        }
+    };
+    thread::scope(|scope| {
+        let second = scope.spawn(|| {
+            let result = second();
+            end(result.as_ref().err());
+            result
+        });
+        let first = first();
+        end(first.as_ref().err());
+        let second = second.join().unwrap_or_else(|it| panic::resume_unwind(it));
+        Ok((first?, second?))
+    })
 }
 
 fn new_run(runs: &Path) -> Result<PathBuf> {

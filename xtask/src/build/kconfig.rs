@@ -4,16 +4,19 @@
 
 use crate::env::{checkout::Checkout, files};
 use anyhow::{Context, Result};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
 pub enum Profile {
     /// With KASAN, lockdep, kmemleak and the other checkers
     #[default]
     Debug,
     /// Without them
     Fast,
+    /// For `run` only: no checkers and no tests, and the quickest to build
+    Lite,
 }
 
 impl Profile {
@@ -21,13 +24,20 @@ impl Profile {
         match self {
             Self::Debug => "debug",
             Self::Fast => "fast",
+            Self::Lite => "lite",
         }
+    }
+
+    /// Whether the guest has the tests, and what only they need.
+    pub fn has_tests(self) -> bool {
+        self != Self::Lite
     }
 
     fn fragments(self) -> &'static [&'static str] {
         match self {
-            Self::Debug => &["base", "debug"],
-            Self::Fast => &["base"],
+            Self::Debug => &["base", "tests", "debug"],
+            Self::Fast => &["base", "tests"],
+            Self::Lite => &["base", "lite"],
         }
     }
 }
@@ -80,7 +90,7 @@ impl From<Profile> for Flavour {
 }
 
 /// Options by name, with `n` for one that is not set.
-#[derive(Clone, Default, Serialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Config(BTreeMap<String, String>);
 
 impl Config {

@@ -7,7 +7,7 @@ use super::{
     config_request::{self, Request},
     custom::Custom,
     drm, inventory,
-    kconfig::{Config, Flavour},
+    kconfig::{Config, Flavour, Profile},
     recover,
 };
 use crate::{
@@ -33,26 +33,36 @@ use std::{
     sync::Once,
     thread,
 };
+use walkdir::WalkDir;
 use xshell::Cmd;
 
-/// The same for every make, or kbuild would rebuild. The fixed identity keeps an edit to a module
-/// from linking a new kernel. Modules get debug information, which is stripped for the guest.
-const VARIABLES: &[&str] = &[
+/// Modules get debug information, which is stripped for the guest.
+const CLANG: &[&str] = &[
     "LLVM=1",
     "CLIPPY=1",
+    "CFLAGS_MODULE=-g",
+    "RUSTFLAGS_MODULE=-Cdebuginfo=2",
+];
+/// Debian's gcc compiles faster than its clang, whose KASAN is the only one that covers Rust.
+const GCC: &[&str] = &["LD=ld.lld"];
+/// The same for every make, or kbuild would rebuild. The fixed identity keeps an edit to a module
+/// from linking a new kernel.
+const VARIABLES: &[&str] = &[
     "KBUILD_BUILD_TIMESTAMP=2026-01-01",
     "KBUILD_BUILD_USER=peerbuf",
     "KBUILD_BUILD_HOST=peerbuf",
-    "CFLAGS_MODULE=-g",
-    "RUSTFLAGS_MODULE=-Cdebuginfo=2",
     // Kbuild's level, 22, spends half a minute on an image that never leaves this machine.
     "ZSTD=sh -c 'exec zstd -3' zstd",
 ];
+
+/// Kbuild cannot count its work ahead, and this is the ratio in the profiles' builds.
+const STEPS_PER_OPTION: f64 = 2.7;
 
 /// One profile's output folder, with the source tree up to date.
 pub struct Kbuild<'a> {
     builder: &'a Builder,
     name: &'static str,
+    compiler: &'static [&'static str],
     request: Request,
     /// The user's tree, if `src` is a copy of one.
     origin: Option<PathBuf>,
@@ -75,6 +85,11 @@ impl<'a> Kbuild<'a> {
         let request = Request::new(&builder.checkout, flavour, custom)?;
         let name = flavour.profile.name();
         Ok(Self {
+            compiler: if flavour.profile == Profile::Lite {
+                GCC
+            } else {
+                CLANG
+            },
             skips_drm: !drm::is_named_in(&custom.config),
             ..Self::open(builder, name, request, custom.tree.clone())?
         })
@@ -104,6 +119,7 @@ impl<'a> Kbuild<'a> {
         Ok(Self {
             builder,
             name,
+            compiler: CLANG,
             request,
             origin,
             remarks: Once::new(),
@@ -135,7 +151,7 @@ impl<'a> Kbuild<'a> {
         (sandbox.command("make"))
             .args(["--no-print-directory", "-C", &self.src.inside])
             .args([format!("O={}", self.out.inside), format!("-j{jobs}")])
-            .args(VARIABLES)
+            .args([self.compiler, VARIABLES].concat())
     }
 
     /// Resolves the fragments over `allnoconfig`.
@@ -192,12 +208,13 @@ impl<'a> Kbuild<'a> {
             &self.tree.digest,
             &config,
             self.builder.toolchain(),
-            VARIABLES,
+            (self.compiler, VARIABLES),
             &skipped,
         );
         cache::memo(&self.record(), &inputs, || {
             let goals = [&self.doctest_filter(), "bzImage", "modules"];
-            eprint!("{}", self.compile(&[&goals[..], &skipped].concat())?);
+            let steps = self.steps_left(&config);
+            eprint!("{}", self.compile(&[&goals[..], &skipped].concat(), steps)?);
             files::remove(&self.installed())?;
             let install = self.make().args(["modules_install", "INSTALL_MOD_STRIP=1"]);
             let install = install.arg(format!(
@@ -214,6 +231,19 @@ impl<'a> Kbuild<'a> {
         })
     }
 
+    /// Roughly how many lines make has yet to print, until it has first linked a kernel. After that
+    /// only make knows what is out of date.
+    fn steps_left(&self, config: &Config) -> Option<usize> {
+        if self.out.host.join("vmlinux").exists() {
+            return None;
+        }
+        let files = WalkDir::new(&self.out.host).into_iter().flatten();
+        let done = files.filter(|it| it.path().extension() == Some("o".as_ref()));
+        let options = config.iter().filter(|&(_, value)| value != "n");
+        let all = (options.count() as f64 * STEPS_PER_OPTION) as usize;
+        Some(all.saturating_sub(done.count()))
+    }
+
     /// Limits the doc examples that are compiled to ours. At run time KUnit takes only one glob,
     /// which cannot pick them out of upstream's hundreds. Kbuild appends this variable to rustdoc's
     /// command line.
@@ -227,12 +257,12 @@ impl<'a> Kbuild<'a> {
     /// Builds some modules and no kernel, so that what they take from it stays unresolved.
     pub fn build_modules(&self, modules: &[&str]) -> Result<()> {
         self.configure()?;
-        self.compile(&[&["KBUILD_MODPOST_WARN=1"], modules].concat())
+        self.compile(&[&["KBUILD_MODPOST_WARN=1"], modules].concat(), None)
             .map(drop)
     }
 
     /// Runs make, and returns what it had to say.
-    fn compile(&self, arguments: &[&str]) -> Result<String> {
+    fn compile(&self, arguments: &[&str], steps: Option<usize>) -> Result<String> {
         let log = match self.mutated {
             true => self.builder.cache.log("mutant"),
             false => self.out.host.join("make.log"),
@@ -241,8 +271,9 @@ impl<'a> Kbuild<'a> {
         self.archive(&log)?;
         let title = format!("Building the {} kernel", self.name);
         let make = self.make().args(arguments);
-        let (success, output) =
-            recover::guarded(&self.out.host, || progress::try_logged(&title, make, &log))?;
+        let (success, output) = recover::guarded(&self.out.host, || {
+            progress::try_measured(&title, make, &log, steps)
+        })?;
         let messages = self.messages(&output);
         if !success {
             bail!(

@@ -2,7 +2,9 @@
 
 //! Builds the kernel, rdma-core and the guest's programs in the cache.
 
+pub mod bundle;
 pub mod config_request;
+pub mod contents;
 pub mod custom;
 mod drm;
 pub mod external;
@@ -17,3 +19,4 @@ pub mod module;
 pub mod rdma_core;
 mod recipe;
 pub mod recover;
+mod userspace;

@@ -6,7 +6,7 @@ use super::recipe::Recipe;
 use crate::{
     env::{
         builder::Builder,
-        sources::{self, Project},
+        sources::{self, Project, pins},
     },
     series::{patch, replay},
     source::tree,
@@ -58,22 +58,35 @@ const LIBRARIES: Recipe = Recipe {
     ),
 };
 
-/// pyverbs without its vendors' modules, and what uses the private ABI of libibverbs, which differs
-/// between releases: `ibv_devinfo`, the other software provider, and the vendors' libraries that
-/// programs such as perftest link to. Speed matters for none of it, so it is not optimised.
+/// What uses the private ABI of libibverbs, which differs between releases: `ibv_devinfo`, the other
+/// software provider, and the vendors' libraries that programs such as perftest link to. Speed
+/// matters for none of it, so it is not optimised.
 const COMPANIONS: Recipe = Recipe {
     project: Project::RdmaCore,
-    name: "pyverbs",
-    title: "Building pyverbs and the vendors' libraries",
+    name: "companions",
+    title: "Building the vendors' libraries",
     script: script!(
-        "-DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS_DEBUG='-O0 -w'",
+        "-DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS_DEBUG='-O0 -w' -DNO_PYVERBS=1",
         r#"
         vendors='efa hns mana mlx4 mlx5'
-        modules=$(targets 'python/pyverbs/[^/]+\.so' | grep -Ev '/(dma_util|libibverbs|librdmacm|spec)\.')
-        ninja -C /tmp/b $modules $vendors ibv_devinfo $(targets 'lib/libsiw-rdmav[0-9]+\.so')
+        ninja -C /tmp/b $vendors ibv_devinfo $(targets 'lib/libsiw-rdmav[0-9]+\.so')
         libraries $vendors
         install -D -t usr/$lib/libibverbs /tmp/b/lib/libsiw-rdmav*.so
         install -D -t usr/bin /tmp/b/bin/ibv_devinfo
+        "#
+    ),
+};
+
+/// Likewise pyverbs, without its vendors' modules.
+const PYVERBS: Recipe = Recipe {
+    project: Project::RdmaCore,
+    name: "pyverbs",
+    title: "Building pyverbs",
+    script: script!(
+        "-DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS_DEBUG='-O0 -w'",
+        r#"
+        modules=$(targets 'python/pyverbs/[^/]+\.so' | grep -Ev '/(dma_util|libibverbs|librdmacm|spec)\.')
+        ninja -C /tmp/b $modules
         package=usr/lib/python3/dist-packages/pyverbs
         install -D -t $package -m 644 /tmp/b/python/pyverbs/*.so /tmp/b/python/pyverbs/*.py
         strip $package/*.so
@@ -88,19 +101,24 @@ fn is_rxe(path: &str) -> bool {
 }
 
 /// Returns folders that are laid out as the guest's root.
-pub fn build(builder: &Builder) -> Result<[PathBuf; 2]> {
+pub fn build(builder: &Builder, with_tests: bool) -> Result<Vec<PathBuf>> {
     let tree = tree::sync(builder, Project::RdmaCore)?;
     let source = tree::source(builder, Project::RdmaCore).host;
-    Ok([
+    let shared = tree.stamp(&source, |path| !is_rxe(path))?;
+    let mut all = vec![
         LIBRARIES.make(builder, &tree.digest)?,
-        COMPANIONS.make(builder, &tree.stamp(&source, |path| !is_rxe(path))?)?,
-    ])
+        COMPANIONS.make(builder, &shared)?,
+    ];
+    if with_tests {
+        all.push(PYVERBS.make(builder, &shared)?);
+    }
+    Ok(all)
 }
 
 /// Fails unless the patches also apply, with no fuzz, to the rdma-core of Debian's stable release.
 pub fn check_root_release(builder: &Builder) -> Result<()> {
     let patches = patch::load(&builder.checkout, Project::RdmaCore)?;
-    let tarball = sources::provide_root_rdma_core(&builder.cache, &builder.root)?;
+    let tarball = sources::provide(&builder.cache, &builder.root, &pins::ROOT_RDMA_CORE)?;
     let scratch = builder.cache.scratch()?;
     tree::unpack(builder, Project::RdmaCore, &tarball, scratch.path())?;
     replay::overlay(&scratch.path().join("pristine"), &patches, None)

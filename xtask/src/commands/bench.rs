@@ -77,9 +77,7 @@ impl Options {
             !self.symbols || self.measure != Some(Measure::Wall),
             "--symbols counts instructions, so it cannot go with --measure wall"
         );
-        if let Some(path) = &self.json {
-            file::check_writable(path)?;
-        }
+        super::results_file(self.json.as_deref())?;
         if self.docs {
             Checkout::editable().context("--docs")?;
             docs::check(checkout)?;

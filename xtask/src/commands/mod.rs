@@ -5,7 +5,11 @@
 mod apply;
 mod bench;
 mod build;
+mod bundle;
 mod check_drivers;
+mod clean;
+mod doctor;
+mod manuals;
 mod mutants;
 mod patches;
 mod qemu_test;
@@ -20,17 +24,19 @@ mod test;
 use crate::{
     build::{
         custom::{self, Custom},
-        kconfig::Flavour,
+        kconfig::{Flavour, Profile},
     },
-    env::{checkout::Checkout, packages::Unavailable},
+    env::{bundle_file::BundleFile, checkout::Checkout, packages::Unavailable},
+    run::report::file,
     vm::accel::Accel,
 };
 use anyhow::{Context, Result, ensure};
-use clap::{Args, Parser};
+use clap::{Args, CommandFactory, Parser};
 use std::{
     env, fmt,
     path::{Path, PathBuf},
     process::ExitCode,
+    sync::atomic::{AtomicBool, Ordering},
     time::Duration,
 };
 
@@ -50,6 +56,12 @@ enum Command {
     QemuTest(qemu_test::Options),
     /// Run a program, or a shell, in the guest
     Run(run::Options),
+    /// Write one file from which `run` and `qemu-test` boot with no build
+    Bundle(bundle::Options),
+    /// Check this machine, and change nothing
+    Doctor,
+    /// Empty the cache
+    Clean,
     /// Put the series on a kernel tree of your own
     Apply(apply::Options),
     /// Measure movable memory against pinned memory
@@ -71,6 +83,10 @@ enum Command {
     /// Check, update or edit the patches
     #[command(subcommand)]
     Patches(patches::Command),
+    /// Print the completions for a shell
+    Completions { shell: clap_complete::Shell },
+    /// Write the man pages into a folder
+    Man { dir: PathBuf },
 }
 
 /// The options of every command that boots.
@@ -100,6 +116,34 @@ impl Guest {
     }
 }
 
+/// The option of the commands that can do without a build.
+#[derive(Args)]
+struct Bundled {
+    /// Boot what the `bundle` command wrote to this file, and build nothing
+    #[arg(long, value_name = "FILE",
+          conflicts_with_all = ["profile", "importer", "kernel_tree", "config", "module"])]
+    bundle: Option<PathBuf>,
+}
+
+impl Bundled {
+    /// Like [`check`], with the bundle.
+    fn check(&self, options: &custom::Options) -> Result<Custom> {
+        let open = |path: &Path| {
+            BundleFile::open(path)
+                .with_context(|| format!("cannot use {} as a bundle", path.display()))
+        };
+        Ok(Custom {
+            bundle: self
+                .bundle
+                .as_deref()
+                .map(open)
+                .transpose()
+                .map_err(usage)?,
+            ..check(options)?
+        })
+    }
+}
+
 /// An error in what the user asked for.
 #[derive(Debug)]
 struct Usage(String);
@@ -123,6 +167,16 @@ fn check(options: &custom::Options) -> Result<Custom> {
     Ok(custom)
 }
 
+fn ensure_tests(profile: Profile) -> Result<()> {
+    let lacks = || {
+        Usage(format!(
+            "the {} profile has no tests: use fast or debug",
+            profile.name()
+        ))
+    };
+    Ok(profile.has_tests().then_some(()).ok_or_else(lacks)?)
+}
+
 /// Checks the folder of `--share`, if there is one.
 fn shared(path: Option<&Path>) -> Result<Option<PathBuf>> {
     let check = |path: &Path| {
@@ -139,27 +193,36 @@ fn shared(path: Option<&Path>) -> Result<Option<PathBuf>> {
     path.map(check).transpose().map_err(usage)
 }
 
+/// Checks the file of `--json` or `--junit`, if there is one.
+fn results_file(path: Option<&Path>) -> Result<()> {
+    match path {
+        Some(path) if file::is_stdout(path) => RESULTS_ON_STDOUT.store(true, Ordering::Relaxed),
+        Some(path) => file::check_writable(path).map_err(usage)?,
+        None => {}
+    }
+    Ok(())
+}
+
 fn dispatch(command: Command) -> Result<u8> {
-    let checkout = match command {
-        Command::Test(_) | Command::Review(_) | Command::Patches(_) => {
-            Checkout::editable().map_err(usage)?
-        }
-        Command::Apply(_) => Checkout::find_without_cache()?,
-        _ => Checkout::find()?,
-    };
+    let (find, editable) = (Checkout::find, || Checkout::editable().map_err(usage));
     match command {
-        Command::QemuTest(options) => qemu_test::main(&checkout, &options),
-        Command::Run(options) => run::main(&checkout, &options),
-        Command::Apply(options) => apply::main(&checkout, &options),
-        Command::Bench(options) => bench::main(&checkout, &options),
-        Command::Review(options) => review::main(&checkout, &options),
-        Command::Send(options) => send::main(&checkout, &options),
-        Command::Stress(options) => stress::main(&checkout, &options),
-        Command::Mutants(options) => mutants::main(&checkout, &options),
-        Command::Test(options) => test::main(&checkout, &options),
-        Command::Build(options) => build::main(&checkout, &options),
-        Command::CheckDrivers => check_drivers::main(&checkout),
-        Command::Patches(command) => patches::main(&checkout, &command),
+        Command::QemuTest(options) => qemu_test::main(&find()?, &options),
+        Command::Run(options) => run::main(&find()?, &options),
+        Command::Bundle(options) => bundle::main(&find()?, &options),
+        Command::Doctor => doctor::main(),
+        Command::Clean => clean::main(),
+        Command::Apply(options) => apply::main(&Checkout::find_without_cache()?, &options),
+        Command::Bench(options) => bench::main(&find()?, &options),
+        Command::Review(options) => review::main(&editable()?, &options),
+        Command::Send(options) => send::main(&find()?, &options),
+        Command::Stress(options) => stress::main(&find()?, &options),
+        Command::Mutants(options) => mutants::main(&find()?, &options),
+        Command::Test(options) => test::main(&editable()?, &options),
+        Command::Build(options) => build::main(&find()?, &options),
+        Command::CheckDrivers => check_drivers::main(&find()?),
+        Command::Patches(command) => patches::main(&editable()?, &command),
+        Command::Completions { shell } => manuals::completions(Command::command(), shell),
+        Command::Man { dir } => manuals::man(Command::command(), &dir),
     }
 }
 
@@ -186,8 +249,14 @@ pub fn main() -> ExitCode {
     }))
 }
 
-/// Prints to standard output. A reader that has gone away, such as `head`, is no error.
+static RESULTS_ON_STDOUT: AtomicBool = AtomicBool::new(false);
+
+/// Prints to standard output, unless the results go there. A reader that has gone away, such as
+/// `head`, is no error.
 fn say(text: impl fmt::Display) {
     use std::io::Write;
-    let _ = writeln!(std::io::stdout(), "{text}");
+    let _ = match RESULTS_ON_STDOUT.load(Ordering::Relaxed) {
+        true => writeln!(std::io::stderr(), "{text}"),
+        false => writeln!(std::io::stdout(), "{text}"),
+    };
 }

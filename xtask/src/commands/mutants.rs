@@ -44,10 +44,18 @@ struct Summary {
     mutants: Vec<Trial>,
 }
 
-pub fn main(checkout: &Checkout, options: &Options) -> Result<u8> {
-    if let Some(path) = &options.json {
-        file::check_writable(path).map_err(usage)?;
+impl Options {
+    /// Standard output gets only the final results.
+    fn write_interim(&self, summary: &Summary) -> Result<()> {
+        file::write_json(
+            self.json.as_deref().filter(|it| !file::is_stdout(it)),
+            summary,
+        )
     }
+}
+
+pub fn main(checkout: &Checkout, options: &Options) -> Result<u8> {
+    super::results_file(options.json.as_deref())?;
     let filter = options.filter.as_deref().unwrap_or_default();
     let catalog = match Catalog::load(checkout) {
         Ok(catalog) => Ok(catalog.select(filter).map_err(usage)?),
@@ -67,7 +75,7 @@ pub fn main(checkout: &Checkout, options: &Options) -> Result<u8> {
         mutants: Vec::new(),
     };
     // The file of an earlier run must not pass for this one's, even if this one is killed.
-    file::write_json(options.json.as_deref(), &summary)?;
+    options.write_interim(&summary)?;
     let status = catalog.and_then(|catalog| run(checkout, options, &catalog, &mut summary));
     summary.passed = matches!(status, Ok(SUCCESS));
     summary.error = status.as_ref().err().map(|error| format!("{error:#}"));
@@ -101,7 +109,7 @@ fn run(
         let trial = trials.try_out(mutant);
         say(describe(&trial));
         summary.mutants.push(trial);
-        file::write_json(options.json.as_deref(), summary)?;
+        options.write_interim(summary)?;
     }
 
     let verdicts = || summary.mutants.iter().map(|trial| trial.verdict);

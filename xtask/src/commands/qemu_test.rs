@@ -3,15 +3,16 @@
 //! `cargo xtask qemu-test`.
 
 use super::{
-    Guest, SUCCESS, Usage, check, say, shared,
+    Bundled, Guest, SUCCESS, Usage, ensure_tests, results_file, say, shared,
     status::{self, Bisect},
     usage,
 };
 use crate::{
     build::{
+        bundle,
         custom::{self, Custom},
         image::{Additions, Image},
-        kconfig::{Config, Importer},
+        kconfig::{Config, Flavour, Importer},
     },
     env::{checkout::Checkout, progress},
     run::{
@@ -19,9 +20,12 @@ use crate::{
         plan::{Plan, Unit},
         report::{Results, Status, TestResult, Totals, file, junit, text},
     },
+    vm::accel::Accel,
 };
-use anyhow::Result;
-use std::path::PathBuf;
+use anyhow::{Context, Result};
+use std::{panic, path::PathBuf, thread};
+
+const MAX_SHARDS: usize = 1000;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -31,37 +35,56 @@ pub struct Options {
     /// Print the tests' names and run nothing
     #[arg(long, conflicts_with_all = ["json", "junit"])]
     list: bool,
-    /// Write the results as JSON
+    /// Write the results as JSON, or with - print them
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
-    /// Write the results as JUnit XML
+    /// Write the results as JUnit XML, or with - print them
     #[arg(long, value_name = "FILE")]
     junit: Option<PathBuf>,
     /// Mount this folder, writable, at /share
     #[arg(long, value_name = "DIR")]
     share: Option<PathBuf>,
+    /// Run this many guests at once, up to 64. Each takes 2 CPUs and 3 GiB
+    #[arg(long, value_name = "COUNT", default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..=64))]
+    jobs: u8,
+    /// Split the selected tests into N parts, and run only part K, which counts from 1
+    #[arg(long, value_name = "K/N", value_parser = shard)]
+    shard: Option<(usize, usize)>,
     #[command(flatten)]
     guest: Guest,
     #[command(flatten)]
     custom: custom::Options,
     #[command(flatten)]
+    bundled: Bundled,
+    #[command(flatten)]
     bisect: Bisect,
 }
 
+fn shard(text: &str) -> Result<(usize, usize)> {
+    let numbers = text.split_once('/');
+    let numbers = numbers.and_then(|(part, of)| part.parse().ok().zip(of.parse().ok()));
+    let valid = numbers.filter(|&(part, of)| (1..=of).contains(&part) && of <= MAX_SHARDS);
+    valid
+        .with_context(|| format!("it must be like 2/4, from 1/N to N/N, with N up to {MAX_SHARDS}"))
+}
+
 pub fn main(checkout: &Checkout, options: &Options) -> Result<u8> {
-    let custom = check(&options.custom)?;
+    ensure_tests(options.guest.flavour.profile)?;
+    let custom = options.bundled.check(&options.custom)?;
     if options.list {
         shared(options.share.as_deref())?;
         let flavour = options.guest.flavour;
-        let image = Image::build_with(checkout, flavour, &custom, Additions::default())?;
+        let image = match &custom.bundle {
+            Some(file) => bundle::open(file, &custom.packages, |_| Ok(Vec::new()))?,
+            None => Image::build_with(checkout, flavour, &custom, Additions::default())?,
+        };
         let plan = select(&Plan::everything(&image)?, options, &custom)?;
-        say(plan.names().join("\n"));
+        plan.names().iter().for_each(say);
         return Ok(SUCCESS);
     }
-    for path in options.json.iter().chain(&options.junit) {
-        file::check_writable(path).map_err(usage)?;
-    }
-    if options.json.is_some() && options.json == options.junit {
+    let (json, junit) = (options.json.as_deref(), options.junit.as_deref());
+    [json, junit].into_iter().try_for_each(results_file)?;
+    if json.zip(junit).is_some_and(|(a, b)| file::are_same(a, b)) {
         return Err(Usage("--json and --junit name the same file".into()).into());
     }
     let (results, complete) = match run(checkout, options, &custom) {
@@ -84,33 +107,63 @@ pub fn main(checkout: &Checkout, options: &Options) -> Result<u8> {
 }
 
 fn select(all: &Plan, options: &Options, custom: &Custom) -> Result<Plan> {
+    if all.0.is_empty() {
+        return Err(Usage("a bundle of the lite profile has no tests".into()).into());
+    }
     // The test may be in another commit of the user's tree, so this one cannot be judged.
     let varies = custom.tree.is_some() || options.bisect.on;
     let plan = all.select_each(&options.filters);
-    if varies { plan } else { plan.map_err(usage) }
+    let plan = if varies { plan } else { plan.map_err(usage) }?;
+    Ok(match options.shard {
+        Some((part, of)) => plan.split(of).swap_remove(part - 1),
+        None => plan,
+    })
 }
 
-/// Runs the tests, and prints everything but the closing count.
-pub fn execute(image: &Image, plan: &Plan, guest: &Guest) -> Result<Results> {
-    let mut accel = guest.accel();
-    let (release, mut flavour) = (&image.kernel.release, guest.flavour);
-    flavour.importer = Importer::of(&image.config);
+/// Runs the tests in that many guests at once, and prints everything but the closing count.
+pub fn execute(image: &Image, plan: &Plan, guest: &Guest, jobs: usize) -> Result<Results> {
+    let (mut accel, release) = (guest.accel(), &image.kernel.release);
+    let flavour = Flavour {
+        profile: image.profile,
+        importer: Importer::of(&image.config),
+    };
     let (profile, importer) = (flavour.profile.name(), flavour.importer.name());
     let count = plan.names().len();
     eprintln!(
         "Running {count} test(s) on Linux {release} ({profile}, {importer} importer) under {}",
         accel.name()
     );
-    let mut tester = Tester {
-        image,
-        accel: &mut accel,
-        timeout: guest.timeout(),
-        observe: &mut |result| say(text::line(result)),
+    let run_job = move |job, part: Plan| {
+        let mut accel = accel;
+        let mut tester = Tester {
+            image,
+            job,
+            accel: &mut accel,
+            timeout: guest.timeout(),
+            observe: &mut |result| say(text::line(result)),
+        };
+        tester.run(&part).map(|tests| (tests, accel))
     };
-    let tests = tester.run(plan)?;
+    let mut tests = Vec::<TestResult>::new();
+    thread::scope(|scope| {
+        let start = |(job, part)| scope.spawn(move || run_job(job, part));
+        for job in Vec::from_iter(plan.split(jobs).into_iter().enumerate().map(start)) {
+            let (results, used) = job.join().unwrap_or_else(|it| panic::resume_unwind(it))?;
+            tests.extend(results);
+            if used == Accel::Tcg {
+                accel = used;
+            }
+        }
+        anyhow::Ok(())
+    })?;
     let (failures, log) = (text::failures(&tests), image.console_log());
+    let others = if jobs > 1 {
+        ", and the other jobs' are beside it"
+    } else {
+        ""
+    };
     say(format_args!(
-        "{failures}The console's log is {}",
+        "{failures}The console's log is {}{others}",
         log.display()
     ));
     Ok(Results::of_run(flavour, image, accel, tests))
@@ -123,11 +176,19 @@ fn run(checkout: &Checkout, options: &Options, custom: &Custom) -> Result<(Resul
         select(&all, options, custom)
     })?;
     image.share = share;
-    let results = execute(&image, &plan, &options.guest)?;
-    let mut complete = true;
+    let results = execute(&image, &plan, &options.guest, options.jobs.into())?;
+    let (mut complete, whole) = (true, options.shard.is_none());
     if custom.changes_kernel() || options.bisect.on {
         for filter in &options.filters {
-            if let Some(reason) = unanswered(&plan.select(filter)?, &results.tests, &image.config) {
+            // A shard may have none of this filter's tests.
+            let Ok(selected) = plan.select(filter) else {
+                continue;
+            };
+            if let Some(reason) = unanswered(
+                &selected,
+                whole.then_some(&results.tests[..]),
+                &image.config,
+            ) {
                 progress::note(format!(
                     "this kernel cannot be judged by `{filter}`: {reason}"
                 ));
@@ -138,8 +199,9 @@ fn run(checkout: &Checkout, options: &Options, custom: &Custom) -> Result<(Resul
     Ok((results, complete))
 }
 
-/// Why the verdicts on the tests of `plan` do not amount to a pass, though none failed.
-fn unanswered(plan: &Plan, tests: &[TestResult], config: &Config) -> Option<String> {
+/// Why the verdicts on the tests of `plan` do not amount to a pass, though none failed. There are
+/// no `tests` if other shards may have run those that did not skip.
+fn unanswered(plan: &Plan, tests: Option<&[TestResult]>, config: &Config) -> Option<String> {
     let lack = |unit: &Unit| {
         let options = unit.needs().options;
         Some(format!(
@@ -150,7 +212,7 @@ fn unanswered(plan: &Plan, tests: &[TestResult], config: &Config) -> Option<Stri
     };
     let names = plan.names();
     let ran = |test: &TestResult| test.status != Status::Skip && names.contains(&test.name);
-    let none_ran = || (!tests.iter().any(ran)).then(|| "its tests all skipped".into());
+    let none_ran = || (!tests?.iter().any(ran)).then(|| "its tests all skipped".into());
     plan.0.iter().find_map(lack).or_else(none_ran)
 }
 
@@ -174,7 +236,7 @@ mod tests {
         }
         let reason = |names: &[&str]| {
             let plan = Plan(units.to_vec()).only(|name| names.contains(&name));
-            unanswered(&plan, &tests, &Config::default())
+            unanswered(&plan, Some(&tests), &Config::default())
         };
         assert_eq!(reason(&["odp::a", "odp::b"]), None);
         assert_eq!(reason(&["odp::b"]).unwrap(), "its tests all skipped");

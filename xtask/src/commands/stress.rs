@@ -2,7 +2,7 @@
 
 //! `cargo xtask stress`.
 
-use super::{FAILURE, Guest, SUCCESS, Usage, say, usage};
+use super::{FAILURE, Guest, SUCCESS, Usage, say};
 use crate::{
     build::{guest::TESTS, image::Image},
     env::checkout::Checkout,
@@ -78,9 +78,8 @@ impl Options {
 }
 
 pub fn main(checkout: &Checkout, options: &Options) -> Result<u8> {
-    if let Some(path) = &options.json {
-        file::check_writable(path).map_err(usage)?;
-    }
+    super::ensure_tests(options.guest.flavour.profile)?;
+    super::results_file(options.json.as_deref())?;
     let seconds = options.seconds();
     if options.guest.timeout.is_some_and(|limit| limit <= seconds) {
         let message = format!("--timeout must be longer than the run's --duration of {seconds} s");
@@ -120,6 +119,7 @@ fn run(checkout: &Checkout, options: &Options, seed: u64) -> Result<Summary> {
     let (plan, timeout) = (options.plan(seed), options.guest.timeout().unwrap_or(ample));
     let mut tester = Tester {
         image: &image,
+        job: 0,
         accel: &mut accel,
         timeout: Some(timeout),
         observe: &mut |_| {},

@@ -14,6 +14,7 @@ use crate::{
     env::{
         builder::Builder,
         checkout::{self, Checkout},
+        host,
         sources::Project,
     },
     run::{
@@ -41,8 +42,8 @@ const GUEST_PROFILE: &[&str] = &[
     "--config=profile.release.package.suite.opt-level=0",
 ];
 const NEEDING_KERNEL: &[&str] = &["--test=guest", "--test=surface"];
-const NEEDING_SOURCES: &[&str] = &["--test=send"];
-const IGNORED: &[&str] = &["--", "--ignored", "--test-threads=1"];
+const NEEDING_SOURCES: &[&str] = &["--test=send", "--test=sources"];
+const IGNORED: &[&str] = &["--", "--ignored", "--test-threads=1", "--skip=slow_"];
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -88,7 +89,7 @@ fn in_guest(
         });
         score.tests(name, |_| {
             let (image, plan) = prepared?;
-            let tests = qemu_test::execute(&image, &plan, &guest)?.tests;
+            let tests = qemu_test::execute(&image, &plan, &guest, 1)?.tests;
             Ok(strict_totals(
                 tests,
                 &plan.needing(|needs| needs.may_skip).names(),
@@ -115,6 +116,10 @@ fn check_host(score: &mut Score, checkout: &Checkout, log: &Path) {
         tools::check(t, host(&[CLIPPY, DENY]), log)
     });
     score.tests("host tests", |t| tools::unit_tests(t, host(&[TEST]), log));
+    if host::is_root() {
+        let args = [TEST, &["--test=apply"], IGNORED];
+        score.tests("tests for root", |t| tools::unit_tests(t, host(&args), log));
+    }
 }
 
 /// The checks that need the Debian root and the upstream sources, but no kernel.
@@ -130,9 +135,14 @@ fn check_sources(score: &mut Score, builder: &Builder, log: &Path) -> Result<()>
     score.tests("guest unit tests", |t| {
         tools::unit_tests(t, guest(&[TEST, GUEST_PROFILE]), log)
     });
-    score.check("fast config", |_| {
-        Kbuild::new(builder, Profile::Fast)?.configure().map(drop)
-    });
+    for (name, profile) in [
+        ("fast config", Profile::Fast),
+        ("lite config", Profile::Lite),
+    ] {
+        score.check(name, |_| {
+            Kbuild::new(builder, profile)?.configure().map(drop)
+        });
+    }
     for check in review::quick() {
         score.check(check.name, |t| check.run(builder, t));
     }

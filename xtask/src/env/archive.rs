@@ -46,21 +46,28 @@ impl Archive {
         suites: &[&str],
         to: &Path,
     ) -> Result<Self> {
-        let sh = Shell::new()?;
-        let mirror = apt::mirror(&sh).map_or_else(|| roots_mirror(sandbox.root()), Ok)?;
-        let state = cache.join("apt");
-        fs::create_dir_all(state.join("lists/partial"))?;
+        let archive = Self::unread(cache, sandbox, to)?;
+        let mirror =
+            apt::mirror(&Shell::new()?).map_or_else(|| roots_mirror(sandbox.root()), Ok)?;
         let (kind, title) = match index {
             Index::Sources => ("deb-src", "Reading Debian's source index"),
             Index::Binaries => ("deb", "Reading Debian's package index"),
         };
         let line = |suite: &&str| format!("{kind} {mirror} {suite} main\n");
         let lines: String = suites.iter().map(line).collect();
-        fs::write(state.join("sources.list"), lines)?;
+        fs::write(cache.join("apt/sources.list"), lines)?;
+        progress::run_logged(title, archive.apt("apt-get").arg("update"), &archive.log)?;
+        Ok(archive)
+    }
+
+    /// Gets apt ready, and reads no index.
+    pub fn unread(cache: &Cache, sandbox: &Sandbox, to: &Path) -> Result<Self> {
+        let state = cache.join("apt");
+        fs::create_dir_all(state.join("lists/partial"))?;
         let scratch = cache.scratch()?;
         let config = scratch.path().join("apt.conf");
-        fs::write(&config, apt::options(&sh).join("\n") + SETTINGS)?;
-        let archive = Self {
+        fs::write(&config, apt::options(&Shell::new()?).join("\n") + SETTINGS)?;
+        Ok(Self {
             sandbox: (sandbox.network())
                 .bind(&state, "/run/apt")
                 .bind_read_only(&config, "/run/apt.conf")
@@ -68,9 +75,7 @@ impl Archive {
                 .dir("/run/download"),
             log: cache.log("download"),
             _config: scratch,
-        };
-        progress::run_logged(title, archive.apt("apt-get").arg("update"), &archive.log)?;
-        Ok(archive)
+        })
     }
 
     pub fn apt(&self, program: &str) -> Cmd<'_> {
@@ -80,7 +85,7 @@ impl Archive {
     /// Like [`Archive::apt`], with a command that runs it.
     pub fn apt_under(&self, runner: &[&str], program: &str) -> Cmd<'_> {
         let runner = self.sandbox.command(runner[0]).args(&runner[1..]);
-        runner.args([program, "-q", "-c", "/run/apt.conf"])
+        runner.args([program, "-oquiet=1", "-c", "/run/apt.conf"])
     }
 
     /// Downloads the tarballs of a source package, given as `NAME` or `NAME=VERSION`.
@@ -89,6 +94,13 @@ impl Archive {
         let fetch = fetch.args(["source", "--download-only", "--tar-only", "--only-source"]);
         let title = format!("Downloading {}", package.replace('=', " "));
         progress::run_logged(&title, fetch.arg(package), &self.log).map(drop)
+    }
+
+    /// Downloads a file that no index vouches for.
+    pub fn file(&self, url: &str, name: &str) -> Result<()> {
+        let fetch = self.apt("/usr/lib/apt/apt-helper");
+        let fetch = fetch.args(["download-file", url, name]);
+        progress::run_logged(&format!("Downloading {name}"), fetch, &self.log).map(drop)
     }
 
     /// Downloads `packages` from `suite`, with whatever they need that the root lacks.

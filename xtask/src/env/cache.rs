@@ -15,8 +15,16 @@ use std::{
     env,
     fs::{self, File},
     path::{Path, PathBuf},
+    time::SystemTime,
 };
 use tempfile::TempDir;
+
+/// The file that makes a folder a cache.
+pub const LOCK: &str = "peerbuf.lock";
+/// The folders that only the holder of the lock uses.
+const WHOLE: [&str; 5] = ["apt", "build", "downloads", "extras", "logs"];
+/// The folders whose entries a guest may still be using.
+const HELD: [&str; 5] = ["bundles", "installed", "packaged", "roots", "runs"];
 
 /// The cache, locked against other runs until this is dropped.
 pub struct Cache {
@@ -47,7 +55,7 @@ pub fn claim(dir: &Path) -> Result<(PathBuf, File)> {
     fs::create_dir_all(dir).with_context(unusable)?;
     let dir = dir.canonicalize().with_context(unusable)?;
     // The harness deletes things in here, so it must not take over a folder of the user's.
-    let lock = dir.join("peerbuf.lock");
+    let lock = dir.join(LOCK);
     let empty = fs::read_dir(&dir).with_context(unusable)?.next().is_none();
     anyhow::ensure!(
         empty || lock.exists(),
@@ -104,6 +112,30 @@ impl Cache {
         Ok(value)
     }
 
+    /// Marks `dir` as just used, and keeps only `count` of it and the idle folders beside it.
+    pub fn keep_latest(&self, dir: &Path, count: usize) -> Result<()> {
+        File::open(dir)?.set_modified(SystemTime::now())?;
+        let mut others = idle(dir.parent().unwrap_or(dir))?;
+        others.retain(|other| other != dir);
+        others.sort_by_key(|other| fs::metadata(other).and_then(|it| it.modified()).ok());
+        let mut old = others.iter().rev().skip(count - 1);
+        old.try_for_each(|other| self.discard(other))
+    }
+
+    /// Removes all that the harness has put here, but for what a run [`hold`]s.
+    pub fn empty(&self) -> Result<()> {
+        let mut doomed = Vec::from(WHOLE.map(|name| self.join(name)));
+        for parent in HELD
+            .map(|name| self.join(name))
+            .iter()
+            .filter(|it| it.exists())
+        {
+            doomed.extend(idle(parent)?);
+        }
+        doomed.retain(|dir| dir.exists());
+        doomed.iter().try_for_each(|dir| self.discard(dir))
+    }
+
     /// Removes a folder so that it is never seen half gone.
     pub fn discard(&self, dir: &Path) -> Result<()> {
         fs::rename(dir, self.scratch()?.path().join("old"))
@@ -130,6 +162,14 @@ pub fn idle(parent: &Path) -> Result<Vec<PathBuf>> {
     }
     dirs.sort();
     Ok(dirs)
+}
+
+/// The bytes that are free for `dir`, which need not exist yet.
+pub fn room(dir: &Path) -> Result<u64> {
+    let dir = std::path::absolute(dir)?;
+    let existing = dir.ancestors().find(|it| it.exists()).unwrap_or(&dir);
+    let disk = rustix::fs::statvfs(existing)?;
+    Ok(disk.f_bavail * disk.f_frsize)
 }
 
 pub fn digest(inputs: &impl Serialize) -> Result<String> {
@@ -204,6 +244,19 @@ mod tests {
         let error = Cache::open(dir.path()).err().unwrap().to_string();
         assert!(error.contains("holds other files"), "{error}");
         assert!(dir.path().join("tmp/notes").exists());
+    }
+
+    #[test]
+    fn emptying_spares_what_is_in_use_and_what_is_the_users() {
+        let dir = tempfile::tempdir().unwrap();
+        let cache = Cache::open(dir.path()).unwrap();
+        let paths = ["build/a/f", "runs/1/f", "runs/2/f", "my.bundle"].map(|it| cache.join(it));
+        for path in &paths {
+            files::File::new("").write(path).unwrap();
+        }
+        let _held = hold(&cache.join("runs/2")).unwrap();
+        cache.empty().unwrap();
+        assert_eq!(paths.map(|path| path.exists()), [false, false, true, true]);
     }
 
     #[test]

@@ -3,11 +3,14 @@
 //! Where the project's own files are: in a checkout, or inside an installed program.
 
 mod embedded;
+#[allow(dead_code, reason = "the rest is for the build script and a test")]
+mod layout;
 #[cfg(test)]
 mod links;
 
 use anyhow::{Context, Result};
 use embedded::Unpacked;
+pub use layout::CARRIED;
 use std::{
     env,
     path::{Path, PathBuf},

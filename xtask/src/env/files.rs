@@ -8,10 +8,11 @@ pub mod sync;
 use anyhow::{Context, Result, ensure};
 pub use clutter::is_clutter;
 use serde::{Serialize, de::DeserializeOwned};
+use sha2::{Digest, Sha256};
 use std::{
     collections::BTreeMap,
     fs,
-    io::{ErrorKind, Write},
+    io::{self, ErrorKind, Read, Write},
     os::unix::fs::PermissionsExt,
     path::Path,
 };
@@ -135,6 +136,13 @@ pub fn list(dir: &Path) -> Result<Vec<String>> {
 pub fn read_tree(dir: &Path, read: fn(&Path) -> Result<File>) -> Result<Tree> {
     let entry = |path: String| Ok((path.clone(), read(&dir.join(path))?));
     list(dir)?.into_iter().map(entry).collect()
+}
+
+/// The number of bytes that are left to read, and their SHA-256.
+pub fn sha256(mut reader: impl Read) -> Result<(u64, String)> {
+    let mut hash = Sha256::new();
+    let size = io::copy(&mut reader, &mut hash)?;
+    Ok((size, format!("{:x}", hash.finalize())))
 }
 
 /// Removes a file or a folder, if it is there.

@@ -18,6 +18,7 @@ pub type Need = (&'static str, &'static str);
 pub const KEYRING: &str = "/usr/share/keyrings/debian-archive-keyring.gpg";
 pub const GIT: Need = ("git", "git");
 pub const BWRAP: Need = ("bwrap", "bubblewrap");
+pub const ZSTD: Need = ("zstd", "zstd");
 
 pub fn is_root() -> bool {
     rustix::process::geteuid().is_root()
@@ -38,7 +39,8 @@ pub fn isolation() -> Vec<&'static str> {
     options
 }
 
-fn missing(needs: &[Need]) -> Vec<&'static str> {
+/// The packages that `needs` still call for.
+pub fn missing(needs: &[Need]) -> Vec<&'static str> {
     let present = |name: &str| match name.starts_with('/') {
         true => Path::new(name).exists(),
         false => which::which(name).is_ok(),
@@ -78,6 +80,17 @@ fn installer(
     Ok(prefix)
 }
 
+/// What goes before `apt-get` on this host, or why the harness cannot install `packages`.
+pub fn install_prefix(packages: &str) -> Result<Vec<&'static str>> {
+    let os_release = fs::read_to_string("/etc/os-release").unwrap_or_default();
+    installer(
+        packages,
+        &os_release,
+        is_root(),
+        which::which("sudo").is_ok(),
+    )
+}
+
 /// Installs those of `needs` that are missing. This is the only use of sudo.
 pub fn require(needs: &[Need]) -> Result<()> {
     let packages = missing(needs);
@@ -85,8 +98,7 @@ pub fn require(needs: &[Need]) -> Result<()> {
         return Ok(());
     }
     let names = packages.join(" ");
-    let os_release = fs::read_to_string("/etc/os-release").unwrap_or_default();
-    let prefix = installer(&names, &os_release, is_root(), which::which("sudo").is_ok())?;
+    let prefix = install_prefix(&names)?;
     progress::note(format!("installing host packages: {names}"));
     let apt = |args: &[&str]| {
         Command::new(prefix[0])

@@ -5,6 +5,7 @@
 mod apt;
 mod archive;
 pub mod builder;
+pub mod bundle_file;
 pub mod cache;
 pub mod checkout;
 pub mod extras;

@@ -14,23 +14,21 @@ use super::{
     sandbox::Sandbox,
 };
 use anyhow::{Result, bail};
-use std::{
-    collections::BTreeSet,
-    fmt,
-    fs::{self, File},
-    path::Path,
-    time::SystemTime,
-};
+use std::{collections::BTreeSet, fmt, fs, path::Path};
 use xshell::{Shell, cmd};
 
 /// How many sets of packages stay in the cache.
 const KEPT: usize = 8;
+/// The folders of a root that dpkg changes.
+pub const WRITTEN: [&str; 3] = ["usr", "etc", "var"];
 const INSTALL: &[&str] = &[
     "install",
     "--yes",
     "--no-install-recommends",
     "--no-remove",
     "--option=APT::Cmd::Pattern-Only=true",
+];
+const DPKG: &[&str] = &[
     "--option=Dpkg::Use-Pty=false",
     "--option=Dpkg::Options::=--force-unsafe-io",
 ];
@@ -68,22 +66,48 @@ pub fn provide(cache: &Cache, root: &Sandbox, packages: &BTreeSet<String>) -> Re
         return Ok(root.clone());
     }
     let all = cache.join("packaged");
-    let dir = all.join(cache::digest(&(
-        root.root().file_name().map(|it| it.as_encoded_bytes()),
-        packages,
-    ))?);
+    let name = root.root().strip_prefix(cache.join(""))?;
+    let dir = all.join(cache::digest(&(name, packages))?);
     if !dir.exists() {
         cache.publish(&dir, |dir| install(cache, root, packages, dir))?;
     }
-    File::open(&dir)?.set_modified(SystemTime::now())?;
     let packaged = Sandbox::new(dir)?;
-
-    let mut idle = cache::idle(&all)?;
-    idle.sort_by_key(|dir| fs::metadata(dir).and_then(|it| it.modified()).ok());
-    for old in idle.iter().rev().skip(KEPT - 1) {
-        cache.discard(old)?;
-    }
+    cache.keep_latest(packaged.root(), KEPT)?;
     Ok(packaged)
+}
+
+/// Fills `dir` with a copy of `root`, and returns a sandbox in which dpkg can change that.
+fn copy(cache: &Cache, root: &Sandbox, dir: &Path) -> Result<Sandbox> {
+    let sh = Shell::new()?;
+    for entry in fs::read_dir(root.root())? {
+        let from = entry?.path();
+        let link = from.ends_with("usr").then_some("--link");
+        cmd!(sh, "cp --archive {link...} {from} {dir}")
+            .quiet()
+            .run()?;
+    }
+    // The sandbox has one user, and packages give files to others.
+    let mut sandbox = extras::provide(&[Extra::Fakeroot], cache, root)?
+        .env("FAKEROOTDONTTRYCHOWN", "1")
+        .env("DEBIAN_FRONTEND", "noninteractive");
+    for name in WRITTEN {
+        sandbox = sandbox.bind(&dir.join(name), &format!("/{name}"));
+    }
+    Ok(sandbox)
+}
+
+/// Fills `dir` with `root`, less those of `packages` that no other needs, and all that only they do.
+pub fn without(cache: &Cache, root: &Sandbox, packages: &[&str], dir: &Path) -> Result<()> {
+    let (sandbox, downloads) = (copy(cache, root, dir)?, cache.scratch()?);
+    let archive = Archive::unread(cache, &sandbox, downloads.path())?;
+    let mark = archive.apt_under(extras::FAKEROOT, "apt-mark").arg("auto");
+    mark.args(packages).ignore_stdout().run()?;
+    let apt = archive.apt_under(extras::FAKEROOT, "apt-get");
+    let kinds = ["Recommends", "Suggests"];
+    let apt = apt.args(kinds.map(|it| format!("-oAPT::AutoRemove::{it}Important=false")));
+    let apt = apt.args(["autopurge", "--yes"]).args(DPKG);
+    let title = "Removing the compilers from a copy of the root";
+    progress::run_logged(title, apt, &cache.log("packages")).map(drop)
 }
 
 fn install(cache: &Cache, root: &Sandbox, packages: &BTreeSet<String>, dir: &Path) -> Result<()> {
@@ -101,25 +125,13 @@ fn install(cache: &Cache, root: &Sandbox, packages: &BTreeSet<String>, dir: &Pat
         ));
     }
 
-    for entry in fs::read_dir(root.root())? {
-        let from = entry?.path();
-        let link = from.ends_with("usr").then_some("--link");
-        cmd!(sh, "cp --archive {link...} {from} {dir}")
-            .quiet()
-            .run()?;
-    }
-    // The sandbox has one user, and packages give files to others.
-    let mut sandbox = extras::provide(&[Extra::Fakeroot], cache, root)?
-        .env("FAKEROOTDONTTRYCHOWN", "1")
-        .env("DEBIAN_FRONTEND", "noninteractive");
-    for name in ["usr", "etc", "var"] {
-        sandbox = sandbox.bind(&dir.join(name), &format!("/{name}"));
-    }
+    let sandbox = copy(cache, root, dir)?;
     let archive = Archive::open(cache, &sandbox, Index::Binaries, &[SUITE], downloads.path())?;
     let names = Vec::from_iter(packages.iter().map(String::as_str)).join(", ");
     let apt = archive
         .apt_under(extras::FAKEROOT, "apt-get")
         .args(INSTALL)
+        .args(DPKG)
         .args(packages);
     progress::run_logged(&format!("Installing {names}"), apt, &cache.log("packages"))?;
 

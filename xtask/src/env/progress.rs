@@ -3,13 +3,16 @@
 //! Progress on standard error: a spinner on a terminal, and plain lines anywhere else.
 
 use anyhow::{Context, Result, bail};
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 use std::{
     fs::{self, File},
-    io::{Read, Seek, SeekFrom},
+    io::{BufRead, Read, Seek, SeekFrom},
     path::{Path, PathBuf},
     process::{Command, Stdio},
-    sync::mpsc::{self, RecvTimeoutError},
+    sync::{
+        LazyLock,
+        mpsc::{self, RecvTimeoutError},
+    },
     thread::{self, JoinHandle},
     time::{Duration, Instant},
 };
@@ -20,8 +23,11 @@ const HEARTBEAT: Duration = Duration::from_secs(60);
 /// How many lines of a log an error shows.
 pub const TAIL_LINES: usize = 40;
 
+/// One for each step that is under way.
+static SPINNERS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
+
 pub fn note(message: impl AsRef<str>) {
-    eprintln!("note: {}", message.as_ref());
+    SPINNERS.suspend(|| eprintln!("note: {}", message.as_ref()));
 }
 
 /// Shows that something is going on, until it is dropped.
@@ -36,23 +42,34 @@ impl Step {
 
     /// Also shows the latest line of `log`.
     pub fn watching(title: &str, log: Option<PathBuf>) -> Self {
-        eprintln!("{title}");
+        Self::measuring(title, log, None)
+    }
+
+    /// Also shows how near `log` is to having about that many `lines`.
+    fn measuring(title: &str, log: Option<PathBuf>, lines: Option<usize>) -> Self {
+        SPINNERS.suspend(|| eprintln!("{title}"));
         let (stop, stopped) = mpsc::channel();
         let ticker = thread::spawn(move || {
             let style = ProgressStyle::with_template("  {spinner} {elapsed} {wide_msg}");
             let spinner = ProgressBar::new_spinner().with_style(style.expect("a valid template"));
-            let latest = || log.as_deref().map(|log| tail(log, 1)).unwrap_or_default();
+            let spinner = SPINNERS.add(spinner);
             let start = Instant::now();
+            let describe = |log: &Path| {
+                let done = || fs::read(log).unwrap_or_default().lines().count();
+                let outlook = lines.map(|all| outlook(done(), all, start.elapsed()));
+                outlook.unwrap_or_default() + tail(log, 1).trim()
+            };
+            let latest = || log.as_deref().map(describe).unwrap_or_default();
             let pause = if spinner.is_hidden() { HEARTBEAT } else { TICK };
             while stopped.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
                 if spinner.is_hidden() {
                     eprintln!(
                         "  {} min so far  {}",
                         start.elapsed().as_secs() / 60,
-                        latest().trim()
+                        latest()
                     );
                 } else {
-                    spinner.set_message(latest().trim().to_owned());
+                    spinner.set_message(latest());
                     spinner.tick();
                 }
             }
@@ -70,6 +87,16 @@ impl Drop for Step {
             drop(stop);
             let _ = ticker.join();
         }
+    }
+}
+
+/// How far a step is, and once its pace is known, how long is left.
+fn outlook(done: usize, all: usize, elapsed: Duration) -> String {
+    let share = (done as f64 / all.max(1) as f64).min(0.99);
+    let left = elapsed.as_secs_f64() * (1.0 - share) / share / 60.0;
+    match (share * 100.0) as u32 {
+        percent @ ..10 => format!("{percent}%  "),
+        percent => format!("{percent}%, about {} min left  ", left.ceil()),
     }
 }
 
@@ -100,9 +127,19 @@ pub fn run_logged(title: &str, command: impl Into<Command>, log: &Path) -> Resul
 
 /// Like [`run_logged`], but leaves it to the caller what a failure means.
 pub fn try_logged(title: &str, command: impl Into<Command>, log: &Path) -> Result<(bool, String)> {
+    try_measured(title, command, log, None)
+}
+
+/// Like [`try_logged`], for a command that is expected to print about that many `lines`.
+pub fn try_measured(
+    title: &str,
+    command: impl Into<Command>,
+    log: &Path,
+    lines: Option<usize>,
+) -> Result<(bool, String)> {
     let mut command = command.into();
     let file = File::create(log).with_context(|| format!("creating {}", log.display()))?;
-    let _step = Step::watching(title, Some(log.to_owned()));
+    let _step = Step::measuring(title, Some(log.to_owned()), lines);
     let status = command
         .stdin(Stdio::null())
         .stdout(file.try_clone()?)
@@ -125,6 +162,14 @@ pub fn failure(title: &str, output: &str, log: &Path) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_time_left_follows_the_pace_so_far() {
+        let after = |done| outlook(done, 200, Duration::from_secs(300));
+        assert_eq!(after(0), "0%  ");
+        assert_eq!(after(50), "25%, about 15 min left  ");
+        assert_eq!(after(900), "99%, about 1 min left  ");
+    }
 
     #[test]
     fn a_failed_step_shows_the_end_of_its_log_and_the_path() {

@@ -12,15 +12,22 @@ use super::{
 use anyhow::{Context, Result, bail};
 use std::{
     env,
-    ffi::OsString,
     fs::{self, File},
-    path::Path,
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
     process::{Command, Stdio},
 };
+use tempfile::TempDir;
 use xshell::{Shell, cmd};
 
 pub const SUITE: &str = "trixie";
+/// Raise this when the same packages are to give another root.
+const REVISION: u32 = 2;
 const PACKAGES: &str = include_str!("../../root-packages.txt");
+/// /tmp is often in RAM, and the user's own TMPDIR is closed to the subordinate ids.
+pub const SCRATCH: &str = "/var/tmp";
+pub const OLD_KEYRING: &str = "The keyring is too old for Debian 13. Install a newer \
+    debian-archive-keyring, or set PEERBUF_KEYRING to a copy of one.";
 
 fn packages() -> Vec<&'static str> {
     let lines = PACKAGES.lines().filter(|line| !line.starts_with('#'));
@@ -29,11 +36,16 @@ fn packages() -> Vec<&'static str> {
     packages
 }
 
+/// The name of this release's root in the cache's `roots`.
+pub fn name() -> Result<String> {
+    cache::digest(&(SUITE, packages(), REVISION))
+}
+
 /// Makes the root if the cache has none with these packages, and drops roots that are out of use.
 pub fn provide(cache: &Cache) -> Result<Sandbox> {
     host::check_sandbox()?;
     let roots = cache.join("roots");
-    let root = roots.join(cache::digest(&(SUITE, packages()))?);
+    let root = roots.join(name()?);
     if !root.exists() {
         cache.publish(&root, |dir| bootstrap(dir, &cache.log("root")))?;
     }
@@ -44,25 +56,58 @@ pub fn provide(cache: &Cache) -> Result<Sandbox> {
     Ok(sandbox)
 }
 
-/// Installs what mmdebstrap needs, and returns the keyring that vouches for the archive.
-fn prepare_host() -> Result<OsString> {
-    let chosen = env::var_os("PEERBUF_KEYRING").filter(|path| !path.is_empty());
+fn chosen_keyring() -> Option<PathBuf> {
+    let path = env::var_os("PEERBUF_KEYRING").filter(|path| !path.is_empty());
+    path.map(PathBuf::from)
+}
+
+/// The keyring that vouches for the archive.
+pub fn keyring() -> Result<PathBuf> {
+    let path = chosen_keyring().unwrap_or(host::KEYRING.into());
+    (path.canonicalize()).with_context(|| format!("cannot use the keyring {}", path.display()))
+}
+
+/// What making the root needs of the host.
+pub fn needs() -> Vec<host::Need> {
     let mut needs = vec![("mmdebstrap", "mmdebstrap"), ("xz", "xz-utils"), host::GIT];
-    if chosen.is_none() {
+    if chosen_keyring().is_none() {
         needs.push((host::KEYRING, "debian-archive-keyring"));
     }
     if !host::is_root() {
         needs.push(("newuidmap", "uidmap"));
     }
-    host::require(&needs)?;
+    needs
+}
+
+/// Installs what mmdebstrap needs, and returns the keyring that vouches for the archive.
+fn prepare_host() -> Result<PathBuf> {
+    host::require(&needs())?;
     if !host::is_root() {
         host::check_subordinate_ids()?;
     }
-    Ok(chosen.unwrap_or(host::KEYRING.into()))
+    keyring()
+}
+
+/// A folder with the keyring, which the subordinate ids can read. apt warns of a keyring that is
+/// given as a file, and an older mmdebstrap fails on any warning.
+fn public_copy(keyring: &Path) -> Result<TempDir> {
+    let dir = tempfile::tempdir_in(SCRATCH)?;
+    let is_armoured = keyring.extension() == Some("asc".as_ref());
+    let copy = dir.path().join(if is_armoured {
+        "debian.asc"
+    } else {
+        "debian.gpg"
+    });
+    files::copy(keyring, &copy)?;
+    for (path, mode) in [(dir.path(), 0o755), (&copy, 0o644)] {
+        fs::set_permissions(path, fs::Permissions::from_mode(mode))?;
+    }
+    Ok(dir)
 }
 
 fn bootstrap(dir: &Path, log: &Path) -> Result<()> {
-    let keyring = prepare_host()?;
+    let keyring = public_copy(&prepare_host()?)?;
+    let keyring = keyring.path();
     let sh = Shell::new()?;
     let packages = packages().join(",");
     let mirror = apt::mirror(&sh);
@@ -71,11 +116,15 @@ fn bootstrap(dir: &Path, log: &Path) -> Result<()> {
         .map(|o| format!("--aptopt={o}"));
     let unwanted = ["doc", "man", "locale", "info"];
     let unwanted = unwanted.map(|dir| format!("--dpkgopt=path-exclude=/usr/share/{dir}/*/*"));
+    let licences = "--dpkgopt=path-include=/usr/share/doc/*/copyright";
+    // mmdebstrap may tie the sources to the host's own keyring, whichever one it is given. With its
+    // own mirror it also adds updates, which `--package` would not find.
+    let untie = r#"--setup-hook=sed -i '1!d; s/ \[signed-by=[^]]*\]//' "$1/etc/apt/sources.list""#;
     // A tar stream, because the files of a folder would belong to ids that the user cannot delete.
     let mut make = Command::from(cmd!(
         sh,
         "mmdebstrap --mode=unshare --variant=apt --format=tar --verbose --keyring {keyring}
-         --include={packages} {options...} {unwanted...} {SUITE} - {mirror...}"
+         --include={packages} {options...} {unwanted...} {licences} {untie} {SUITE} - {mirror...}"
     ));
     let mut unpack = Command::from(cmd!(
         sh,
@@ -86,8 +135,7 @@ fn bootstrap(dir: &Path, log: &Path) -> Result<()> {
     let log_file = File::create(log)?;
     let _step = Step::watching(title, Some(log.to_owned()));
     let mut make = make
-        // /tmp is often in RAM, and the user's own TMPDIR is closed to the subordinate ids.
-        .env("TMPDIR", "/var/tmp")
+        .env("TMPDIR", SCRATCH)
         .current_dir("/")
         .stdin(Stdio::null())
         .stdout(Stdio::piped())
@@ -121,8 +169,7 @@ fn remedy(log: &str) -> &'static str {
         .iter()
         .any(|sign| log.contains(sign))
     {
-        "This host's debian-archive-keyring is too old for Debian 13. Install a newer one, or set \
-         PEERBUF_KEYRING to a copy of it that everyone can read."
+        OLD_KEYRING
     } else if log.contains("No space left") {
         "Making the root needs 3 GiB free in /var/tmp, and as much in the cache."
     } else {

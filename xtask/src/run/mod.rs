@@ -28,6 +28,8 @@ use std::time::Duration;
 /// How to run tests.
 pub struct Tester<'a> {
     pub image: &'a Image,
+    /// Its number among those that use the image at once.
+    pub job: usize,
     /// It changes if KVM turns out not to work.
     pub accel: &'a mut Accel,
     /// Each test's deadline, in place of the usual one.
@@ -58,7 +60,13 @@ impl Tester<'_> {
                     Board::TwoHosts => Loss::ONE_IN_16,
                     _ => Loss::default(),
                 };
-                let both = two_hosts::run(self.image, &plan, self.accel, self.timeout, loss)?;
+                let both = two_hosts::run(
+                    (self.image, self.job),
+                    &plan,
+                    self.accel,
+                    self.timeout,
+                    loss,
+                )?;
                 both.iter().for_each(&mut *self.observe);
                 results.extend(both);
             } else {
@@ -69,10 +77,14 @@ impl Tester<'_> {
     }
 
     pub fn run_on(&mut self, machine: &Machine, plan: &Plan) -> Result<Vec<TestResult>> {
-        let (image, timeout) = (self.image, self.timeout);
+        let (image, job, timeout) = (self.image, self.job, self.timeout);
         let mut launch = |accel: Accel| {
             let cmdline = plan.cmdline(timeout.unwrap_or(accel.deadline()));
-            Launch::new(image, machine, cmdline).start(accel)
+            Launch {
+                job,
+                ..Launch::new(image, machine, cmdline)
+            }
+            .start(accel)
         };
         let runner = Runner {
             kernel: &image.kernel,
@@ -88,7 +100,7 @@ impl Tester<'_> {
             .filter(|it| it.status == report::Status::Pass)
         {
             let required = must_claim.contains(&result.name);
-            if let Err(error) = durable::verify(&result.records, required, &image.nvdimms()) {
+            if let Err(error) = durable::verify(&result.records, required, &image.nvdimms(job)) {
                 result.fail(&format!("after QEMU was killed: {error:#}"));
                 (self.observe)(result);
             }

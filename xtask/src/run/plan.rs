@@ -4,6 +4,7 @@
 
 use crate::{
     build::{
+        bundle,
         custom::Custom,
         image::{Additions, Image},
         kconfig::Flavour,
@@ -20,6 +21,8 @@ use std::{
 };
 
 const SUGGESTIONS: usize = 5;
+/// The most units that [`Plan::split`] keeps together.
+const BATCH: usize = 16;
 
 /// What the guest runs in one step.
 #[derive(Clone)]
@@ -80,7 +83,7 @@ impl Unit {
 pub struct Plan(pub Vec<Unit>);
 
 impl Plan {
-    /// Builds an image with all that is needed by the tests that `select` picks from it.
+    /// Builds or unpacks an image with all that is needed by the tests that `select` picks from it.
     pub fn build(
         checkout: &Checkout,
         flavour: Flavour,
@@ -89,12 +92,16 @@ impl Plan {
         select: impl Fn(Self) -> Result<Self>,
     ) -> Result<(Image, Self)> {
         let plan = |image: &Image| select(Self::everything(image)?);
+        let needs = |image: &Image| Ok(plan(image)?.0.iter().map(Unit::needs).collect());
         let additions = Additions {
             symbols: false,
             mutant,
-            needs: Some(&|image| Ok(plan(image)?.0.iter().map(Unit::needs).collect())),
+            needs: Some(&needs),
         };
-        let image = Image::build_with(checkout, flavour, custom, additions)?;
+        let image = match &custom.bundle {
+            Some(file) => bundle::open(file, &custom.packages, needs)?,
+            None => Image::build_with(checkout, flavour, custom, additions)?,
+        };
         let plan = plan(&image)?;
         Ok((image, plan))
     }
@@ -158,6 +165,24 @@ impl Plan {
         for unit in &self.0 {
             let board = of_unit(unit).unwrap_or(first);
             plans.entry(board).or_default().0.push(unit.clone());
+        }
+        // A KUnit case may now be alone in its boot.
+        let settle = |(board, plan): (Board, Self)| (board, plan.only(|_| true));
+        plans.into_iter().map(settle).collect()
+    }
+
+    /// Deals the tests out to `count` plans. Neighbours mostly stay together, so that not every
+    /// plan has to boot every machine.
+    pub fn split(&self, count: usize) -> Vec<Self> {
+        let (size, boards) = (
+            self.0.len().div_ceil(count).clamp(1, BATCH),
+            self.by_board(),
+        );
+        let mut plans = vec![Self::default(); count];
+        for batch in boards.values().flat_map(|plan| plan.0.chunks(size)) {
+            if let Some(least) = plans.iter_mut().min_by_key(|plan| plan.0.len()) {
+                least.0.extend_from_slice(batch);
+            }
         }
         plans
     }
@@ -228,4 +253,24 @@ fn distance(filter: &str, name: &str) -> (usize, usize) {
     let edits = |piece: &[char]| strsim::generic_levenshtein(&filter, &piece.to_vec());
     let pieces = name.windows(filter.len().clamp(1, name.len().max(1)));
     (pieces.map(edits).min().unwrap_or(usize::MAX), edits(&name))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_parts_have_each_test_once_and_are_about_even() {
+        for (tests, count) in [(1, 3), (5, 2), (100, 1), (100, 3), (500, 7)] {
+            let unit = |number| Unit::program(&format!("{number:03}"), &[]);
+            let plan = Plan((0..tests).map(unit).collect());
+            let parts = Vec::from_iter(plan.split(count).iter().map(Plan::names));
+            let mut all = parts.concat();
+            all.sort();
+            assert_eq!((all, parts.len()), (plan.names(), count));
+            let sizes = parts.iter().map(Vec::len);
+            assert!(sizes.clone().max().unwrap() <= sizes.min().unwrap() + BATCH);
+            assert!(tests < count || parts.iter().all(|part| !part.is_empty()));
+        }
+    }
 }

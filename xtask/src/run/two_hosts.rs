@@ -23,16 +23,20 @@ use anyhow::Result;
 use std::{panic, thread, time::Duration};
 
 fn run_host(
-    image: &Image,
+    (image, job): (&Image, usize),
     plan: &Plan,
     accel: &mut Accel,
     timeout: Option<Duration>,
     (wire, end): (&Wire, usize),
 ) -> Result<Vec<TestResult>> {
-    let log = image.console_log_of(end);
+    let log = image.console_log_of(job, end);
     let mut launch = |accel: Accel| {
         let cmdline = plan.cmdline(timeout.unwrap_or(accel.deadline()));
-        Launch::new(image, &TWO_HOSTS, cmdline).start_linked(accel, wire, end)
+        Launch {
+            job,
+            ..Launch::new(image, &TWO_HOSTS, cmdline)
+        }
+        .start_linked(accel, wire, end)
     };
     let runner = Runner {
         kernel: &image.kernel,
@@ -49,7 +53,7 @@ fn run_host(
 }
 
 pub fn run(
-    image: &Image,
+    image: (&Image, usize),
     plan: &Plan,
     accel: &mut Accel,
     timeout: Option<Duration>,

@@ -80,7 +80,7 @@ pub fn source(builder: &Builder, project: Project) -> Place {
 /// Unpacks the project if need be, and returns its untouched source. Another release of it
 /// replaces everything that was built from the earlier one.
 pub fn pristine(builder: &Builder, project: Project) -> Result<PathBuf> {
-    let tarball = sources::provide(&builder.cache, &builder.root, project)?;
+    let tarball = sources::provide(&builder.cache, &builder.root, project.pin())?;
     let home = builder.place(project.name()).host;
     let version = fs::read_to_string(home.join("version")).ok();
     // With this file, older harnesses marked a `src` that no journal accounts for.
@@ -102,10 +102,14 @@ pub fn unpack(builder: &Builder, project: Project, tarball: &Tarball, dir: &Path
         cp -al pristine src";
     let title = format!("Unpacking {} {}", project.name(), tarball.version);
     let unpack = sandbox.command("sh").args(["-ec", script]);
-    progress::run_logged(&title, unpack, &builder.cache.log("unpack"))
-        .map(drop)
-        // It may be damaged, and the next run can fetch it again.
-        .inspect_err(|_| drop(files::remove(&tarball.path)))
+    progress::run_logged(
+        &title,
+        unpack,
+        &builder.cache.log(&format!("unpack-{}", project.name())),
+    )
+    .map(drop)
+    // It may be damaged, and the next run can fetch it again.
+    .inspect_err(|_| drop(files::remove(&tarball.path)))
 }
 
 /// Brings the project's `src` up to date with the checkout.

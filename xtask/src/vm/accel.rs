@@ -19,6 +19,11 @@ pub enum Accel {
 
 impl Accel {
     pub fn detect() -> Self {
+        Self::kvm_obstacle().map_or(Self::Kvm, |reason| Self::fall_back(&reason))
+    }
+
+    /// Why KVM cannot be used, as far as that shows without a boot.
+    pub fn kvm_obstacle() -> Option<String> {
         let cpuinfo = fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
         let device = || {
             fs::File::options()
@@ -27,7 +32,7 @@ impl Accel {
                 .open(KVM_DEVICE)
                 .map(drop)
         };
-        obstacle(&cpuinfo, device).map_or(Self::Kvm, |reason| Self::fall_back(&reason))
+        obstacle(&cpuinfo, device)
     }
 
     pub fn fall_back(reason: &str) -> Self {

@@ -6,6 +6,7 @@ use crate::{
     build::{image::Image, kconfig::Config},
     protocol::{Action, Board},
 };
+use std::path::Path;
 
 /// The series' drivers, which a user's tree may lack. Their options and nodes are named after them.
 const DRIVERS: [&str; 2] = ["gpusim", "edu_dmabuf"];
@@ -23,8 +24,9 @@ pub struct Machine {
 
 pub const STANDARD: Machine = Machine {
     qemu: &[
-        // The kernel allows peer-to-peer DMA through this CPU's host bridge.
-        "-machine q35,nvdimm=on -cpu EPYC -smp 2 -m 3G,slots=2,maxmem=4G",
+        // The kernel allows peer-to-peer DMA through this CPU's host bridge. Unless the vendor is
+        // named, KVM gives the guest the host's.
+        "-machine q35,nvdimm=on -cpu EPYC,vendor=AuthenticAMD -smp 2 -m 3G,slots=2,maxmem=4G",
         "-device intel-iommu",
         "-object memory-backend-ram,id=vram0,size=64M",
         "-device ivshmem-plain,memdev=vram0,addr=10",
@@ -54,7 +56,7 @@ const GPU_AND_EDU: &str = "-object memory-backend-ram,id=vram0,size=64M \
 
 const P2P: Machine = Machine {
     qemu: &[
-        "-machine q35 -cpu EPYC -smp 2 -m 3G",
+        "-machine q35 -cpu EPYC,vendor=AuthenticAMD -smp 2 -m 3G",
         "-device intel-iommu",
         GPU_AND_EDU,
         // The tests give this one to vfio-pci, which needs the port in order to reset it.
@@ -76,7 +78,10 @@ const P2P: Machine = Machine {
 };
 
 const P2P_IOMMU_OFF: Machine = Machine {
-    qemu: &["-machine q35 -cpu EPYC -smp 2 -m 3G", GPU_AND_EDU],
+    qemu: &[
+        "-machine q35 -cpu EPYC,vendor=AuthenticAMD -smp 2 -m 3G",
+        GPU_AND_EDU,
+    ],
     cmdline: "",
     modules: &["rdma_rxe", "gpusim", "edu_dmabuf"],
     nodes: &["/dev/gpusim0", "/dev/edu_dmabuf"],
@@ -111,7 +116,7 @@ const SHARED_BRIDGE: Machine = Machine {
 /// Two NUMA nodes, and no IOMMU, so that all DMA can be made to bounce.
 const PLATFORM: Machine = Machine {
     qemu: &[
-        "-machine q35 -cpu EPYC -smp 2 -m 3G",
+        "-machine q35 -cpu EPYC,vendor=AuthenticAMD -smp 2 -m 3G",
         "-object memory-backend-ram,id=vram0,size=64M",
         "-device ivshmem-plain,memdev=vram0,addr=10",
     ],
@@ -131,7 +136,7 @@ const PLATFORM: Machine = Machine {
 /// be too big for the other.
 const DRM: Machine = Machine {
     qemu: &[
-        "-machine q35 -cpu EPYC -smp 2 -m 3G",
+        "-machine q35 -cpu EPYC,vendor=AuthenticAMD -smp 2 -m 3G",
         "-device qxl,vgamem_mb=8,ram_size_mb=16,vram_size_mb=32,addr=10",
         "-device virtio-gpu-pci,addr=11",
     ],
@@ -144,7 +149,7 @@ const DRM: Machine = Machine {
 /// Each of two linked guests. With one CPU, neither spins while the other runs.
 pub const TWO_HOSTS: Machine = Machine {
     qemu: &[
-        "-machine q35 -cpu EPYC -smp 1 -m 3G",
+        "-machine q35 -cpu EPYC,vendor=AuthenticAMD -smp 1 -m 3G",
         "-object memory-backend-ram,id=vram0,size=64M",
         "-device ivshmem-plain,memdev=vram0,addr=10",
         "-object memory-backend-ram,id=vram1,size=8G,reserve=off",
@@ -156,7 +161,7 @@ pub const TWO_HOSTS: Machine = Machine {
 };
 
 /// The benchmarks' machine, but for its CPUs.
-const BENCH_BOARD: &str = "-machine q35 -cpu EPYC -m 3G -device intel-iommu \
+const BENCH_BOARD: &str = "-machine q35 -cpu EPYC,vendor=AuthenticAMD -m 3G -device intel-iommu \
     -object memory-backend-ram,id=vram1,size=8G,reserve=off \
     -device ivshmem-plain,memdev=vram1,addr=11";
 
@@ -198,10 +203,14 @@ impl Machine {
 
     /// Loads this machine's drivers, less those that the image lacks, and then the user's.
     pub fn setup(&self, image: &Image) -> Action {
-        self.setup_for(&image.config, image.custom_modules(), image.share.is_some())
+        self.setup_for(
+            &image.config,
+            image.custom_modules.clone(),
+            image.share.as_deref(),
+        )
     }
 
-    fn setup_for(&self, config: &Config, custom: Vec<String>, share: bool) -> Action {
+    fn setup_for(&self, config: &Config, custom: Vec<String>, share: Option<&Path>) -> Action {
         let lacks = |driver: &str| config.get(&format!("CONFIG_{}", driver.to_uppercase())) == "n";
         let present = |names: &[&str]| -> Vec<String> {
             let absent = |name: &str| DRIVERS.iter().any(|it| lacks(it) && name.contains(it));
@@ -211,7 +220,7 @@ impl Machine {
         Action::Setup {
             modules: [present(self.modules), custom].concat(),
             nodes: present(self.nodes),
-            share,
+            share: share.map(|path| path.as_os_str().as_encoded_bytes().into()),
         }
     }
 }
@@ -221,15 +230,26 @@ mod tests {
     use super::*;
 
     #[test]
+    fn no_machine_leaves_its_cpus_vendor_to_the_host() {
+        let (machines, _) = include_str!("machine.rs")
+            .split_once("impl Machine")
+            .unwrap();
+        for rest in machines.split("-cpu ").skip(1) {
+            let cpu = rest.split(' ').next().unwrap();
+            assert!(cpu.contains(",vendor="), "{cpu}");
+        }
+    }
+
+    #[test]
     fn a_guest_waits_only_for_the_drivers_that_it_has() {
         let config = Config::parse("CONFIG_GPUSIM=m").unwrap();
         let expected = Action::Setup {
             modules: ["rdma_rxe", "gpusim", "mine"].map(String::from).into(),
             nodes: vec!["/dev/gpusim0".into()],
-            share: true,
+            share: Some(b"/a".into()),
         };
         assert_eq!(
-            P2P_IOMMU_OFF.setup_for(&config, vec!["mine".into()], true),
+            P2P_IOMMU_OFF.setup_for(&config, vec!["mine".into()], Some("/a".as_ref())),
             expected
         );
     }

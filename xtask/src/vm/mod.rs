@@ -10,5 +10,6 @@ pub mod machine;
 pub mod qemu;
 pub mod reports;
 pub mod session;
+pub mod signals;
 pub mod terminal;
 pub mod wire;

@@ -15,12 +15,13 @@ use super::{
 use crate::{
     build::image::Image,
     env::sandbox::Sandbox,
-    protocol::{self, HOST_PARAMETER, PAYLOAD_TAG, PORT, READ_ONLY_9P, Request, SHARE_TAG},
+    protocol::{self, HOST_PARAMETER, PAYLOAD_TAG, PORT, READ_ONLY_9P, Reply, Request, SHARE_TAG},
 };
 use anyhow::{Context, Result};
 use std::{
-    fs::File,
+    fs::{self, File},
     io::{self, BufRead, BufReader, Read, Write},
+    os::unix::process::CommandExt,
     path::{Path, PathBuf},
     process::{Child, ChildStdin, Command, Stdio},
     sync::{
@@ -36,12 +37,25 @@ const CMDLINE: &str = "console=ttyS0 loglevel=7 printk.devkmsg=on panic=-1 oops=
     kasan_multi_shot nokaslr mitigations=off no_timer_check tsc=reliable \
     root=root rootfstype=9p ro init=/opt/usr/bin/peerbuf-init";
 
+/// While one CPU turns a BAR on or off, QEMU 10's emulator can lose another's write to a device. If
+/// that was for its APIC, the CPU's timer stops for good. An x2APIC has no such writes, and Linux
+/// uses one if the IOMMU allows it.
+const X2APIC: &str = "-global x86_64-cpu.x2apic=on -global intel-iommu.eim=on";
+
+/// How many pieces of input the guest holds for a program that is not reading.
+const INPUT_WINDOW: usize = 64;
+
 pub struct Launch<'a> {
     pub image: &'a Image,
     pub machine: &'a Machine,
     pub cmdline: String,
     /// The loopback port of the debugger stub.
     pub gdb: Option<u16>,
+    /// Its number among the jobs that use the image at once.
+    pub job: usize,
+    /// In place of the machine's.
+    pub cpus: Option<u8>,
+    pub mebibytes: Option<u32>,
 }
 
 impl<'a> Launch<'a> {
@@ -51,17 +65,21 @@ impl<'a> Launch<'a> {
             machine,
             cmdline,
             gdb: None,
+            job: 0,
+            cpus: None,
+            mebibytes: None,
         }
     }
 
     /// The command that runs QEMU in `sandbox`. More of QEMU's options may follow.
-    pub fn command(&self, sandbox: &Sandbox, accel: Accel) -> Command {
-        let image = self.image;
+    fn command(&self, sandbox: &Sandbox, accel: Accel) -> Result<Command> {
+        let (image, nvdimms) = (self.image, self.image.nvdimms(self.job));
+        fs::create_dir_all(&nvdimms)?;
         // The kernel finds init in the root, where the payload also appears as /opt.
         let mut sandbox = sandbox
             .bind_read_only(image.root.root(), "/run/root")
             .bind_read_only(&image.payload(), "/run/root/opt")
-            .bind(&image.nvdimms(), "/run/nvdimms")
+            .bind(&nvdimms, "/run/nvdimms")
             .bind_read_only(&image.bz_image(), "/run/bzImage");
         let export = |tag: &str, path: &str| {
             format!("-virtfs local,mount_tag={tag},path={path},security_model=none,multidevs=remap")
@@ -78,8 +96,14 @@ impl<'a> Launch<'a> {
             export("root", "/run/root") + ",readonly=on",
             export(PAYLOAD_TAG, "/run/root/opt") + ",readonly=on",
         ];
+        // These override the machine's, and leave room for its NVDIMMs.
+        options.extend(self.cpus.map(|count| format!("-smp {count}")));
+        let memory = |size| format!("-m {size}M,slots=2,maxmem={}M", size + 1024);
+        options.extend(self.mebibytes.map(memory));
         if accel == Accel::Kvm {
             sandbox = sandbox.device(KVM_DEVICE);
+        } else {
+            options.push(X2APIC.into());
         }
         if let Some(share) = &image.share {
             sandbox = sandbox.bind(share, "/run/share");
@@ -93,13 +117,13 @@ impl<'a> Launch<'a> {
         let cmdline = format!("{CMDLINE} rootflags={READ_ONLY_9P} {machine} {extra}");
         let qemu = sandbox.command("qemu-system-x86_64");
         let options = options.iter().flat_map(|group| group.split(' '));
-        qemu.args(options).args(["-append", &cmdline]).into()
+        Ok(qemu.args(options).args(["-append", &cmdline]).into())
     }
 
     pub fn start(&self, accel: Accel) -> Result<Qemu> {
         // A test's packages may include one of QEMU's devices.
-        let mut command = self.command(&self.image.root, accel);
-        Qemu::spawn(&mut command, self.image.console_log())
+        let mut command = self.command(&self.image.root, accel)?;
+        Qemu::spawn(&mut command, self.image.console_log_of(self.job, 0))
     }
 
     /// Starts the guest at one end of `wire`.
@@ -108,10 +132,10 @@ impl<'a> Launch<'a> {
             cmdline: format!("{} {HOST_PARAMETER}{end}", self.cmdline),
             ..*self
         };
-        let mut command = linked.command(&self.image.sandbox.bind(wire.dir(), wire::MOUNT), accel);
+        let mut command = linked.command(&self.image.root.bind(wire.dir(), wire::MOUNT), accel)?;
         Qemu::spawn(
             command.args(Wire::qemu_options(end)),
-            self.image.console_log_of(end),
+            self.image.console_log_of(self.job, end),
         )
     }
 }
@@ -121,6 +145,8 @@ impl Qemu {
     pub fn spawn(command: &mut Command, log_path: PathBuf) -> Result<Self> {
         let log = File::options().append(true).create(true).open(&log_path)?;
         let mut child = command
+            // A Ctrl-C is for the program in the guest. The sandbox still ends with the harness.
+            .process_group(0)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())
@@ -136,7 +162,8 @@ impl Qemu {
         // A bounded queue makes a guest that prints without end wait for whoever reads it.
         let (events, queue) = mpsc::sync_channel(256);
         let for_replies = events.clone();
-        let replies = thread::spawn(move || read_replies(replies, &for_replies));
+        let (in_flight, taken) = mpsc::sync_channel(INPUT_WINDOW);
+        let replies = thread::spawn(move || read_replies(replies, &for_replies, &taken));
         let for_console = events.clone();
         thread::spawn(move || {
             read_console(console, log, &for_console);
@@ -148,15 +175,21 @@ impl Qemu {
             child,
             queue,
             log: log_path,
-            remote: Remote { requests, events },
+            remote: Remote {
+                requests,
+                events,
+                in_flight,
+            },
         })
     }
 }
 
-fn read_replies(pipe: impl Read, events: &SyncSender<Event>) {
+fn read_replies(pipe: impl Read, events: &SyncSender<Event>, taken: &Receiver<()>) {
     let mut pipe = BufReader::new(pipe);
     while let Ok(reply) = protocol::receive(&mut pipe) {
-        if events.send(Event::Reply(reply)).is_err() {
+        if reply == Reply::InputTaken {
+            let _ = taken.try_recv();
+        } else if events.send(Event::Reply(reply)).is_err() {
             break;
         }
     }
@@ -192,12 +225,19 @@ pub struct Qemu {
 pub struct Remote {
     requests: Arc<Mutex<ChildStdin>>,
     events: SyncSender<Event>,
+    in_flight: SyncSender<()>,
 }
 
 impl Remote {
     pub fn send(&self, request: &Request) -> io::Result<()> {
         let mut pipe = self.requests.lock().unwrap_or_else(PoisonError::into_inner);
         protocol::send(&mut *pipe, request)
+    }
+
+    /// Waits until the guest has room for more input, so that other requests always get through.
+    pub fn send_input(&self, bytes: &[u8]) -> io::Result<()> {
+        self.in_flight.send(()).map_err(io::Error::other)?;
+        self.send(&Request::Input(bytes.into()))
     }
 
     /// Ends the step that is being waited for.

@@ -206,6 +206,7 @@ impl<L: Link> Session<L> {
                     sink(stream, &bytes).map_err(Lost::Output)?;
                 }
                 Event::Reply(Reply::Done(end)) => done = Some(end),
+                Event::Reply(Reply::InputTaken) => {}
                 Event::Quit => return Err(Lost::Quit),
             }
         }

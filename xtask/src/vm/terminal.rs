@@ -12,6 +12,7 @@ use std::{
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
+        mpsc,
     },
     thread,
     time::Duration,
@@ -19,6 +20,8 @@ use std::{
 
 /// Ctrl-], which leaves a guest that no longer answers.
 const ESCAPE: u8 = 0x1d;
+/// How many keystrokes can wait for the guest.
+const TYPE_AHEAD: usize = 1 << 16;
 const RESIZE_POLL: Duration = Duration::from_millis(250);
 
 fn size() -> Size {
@@ -74,6 +77,15 @@ impl Drop for Forwarding {
 }
 
 fn forward(raw: bool, guest: &Remote, stopped: &AtomicBool) -> io::Result<()> {
+    // The escape must be seen even while the guest takes no input. A pipe has to wait instead.
+    let (queue, chunks) = mpsc::sync_channel::<Vec<u8>>(if raw { TYPE_AHEAD } else { 0 });
+    let sender = guest.clone();
+    thread::spawn(move || {
+        chunks
+            .iter()
+            .try_for_each(|chunk| sender.send_input(&chunk))?;
+        sender.send(&Request::InputEnd)
+    });
     let mut chunk = [0; 16 << 10];
     while let Ok(len @ 1..) = io::stdin().read(&mut chunk) {
         if stopped.load(Ordering::Relaxed) {
@@ -83,9 +95,9 @@ fn forward(raw: bool, guest: &Remote, stopped: &AtomicBool) -> io::Result<()> {
             guest.quit();
             break;
         }
-        guest.send(&Request::Input(chunk[..len].to_vec()))?;
+        queue.send(chunk[..len].into()).map_err(io::Error::other)?;
     }
-    guest.send(&Request::InputEnd)
+    Ok(())
 }
 
 fn follow_size(mut known: Size, guest: &Remote, stopped: &AtomicBool) -> io::Result<()> {

@@ -182,3 +182,38 @@ fn a_repository_that_is_of_no_use_is_not_taken_for_a_plain_tree() {
     world.assert_refused(&[], "the repository has no commit");
     assert_eq!(world.files(), after(0));
 }
+
+#[test]
+fn a_conflict_in_an_older_release_names_the_base_and_a_remedy_that_works() {
+    let world = World::git_tree();
+    world.git(&["tag", "v7.3.8"]);
+    world.write("Makefile", &crate::world::MAKEFILE.replace('8', "4"));
+    world.write("mm/a.h", "older\n");
+    world.commit("7.3.4");
+    world.assert_refused(&[], "made against 7.3.8");
+    world.assert_refused(&[], "`git switch --detach v7.3.8`");
+    world.git(&["switch", "--detach", "v7.3.8"]);
+    world.apply(&[]);
+    world.assert_clean_at(5);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn what_root_writes_belongs_to_the_trees_owner() {
+    use std::{os::unix::fs::MetadataExt, process::Command};
+
+    for world in [World::git_tree(), World::plain()] {
+        let chown = Command::new("chown")
+            .args(["-R", "1234:5678"])
+            .arg(&world.tree)
+            .status();
+        assert!(chown.unwrap().success());
+        let (status, said) = crate::world::run(world.apply_command(&[]).env("SUDO_UID", "1234"));
+        assert_eq!(status, Some(0), "{said}");
+        for entry in walkdir::WalkDir::new(&world.tree) {
+            let (entry, owner) = (entry.unwrap(), (1234, 5678));
+            let meta = entry.metadata().unwrap();
+            assert_eq!((meta.uid(), meta.gid()), owner, "{entry:?}");
+        }
+    }
+}

@@ -2,7 +2,7 @@
 
 //! The examples, each run with the commands that its page gives.
 
-use super::PEERBUF;
+use super::{PEERBUF, publish::publish};
 use anyhow::{Context, Result, ensure};
 use peerbuf::{
     build::guest::Cargo,
@@ -106,27 +106,6 @@ fn the_cuda_program_shows_its_stale_cache() -> Result<()> {
     Ok(cc.arg("examples/cuda/cache.c").run()?)
 }
 
-/// Makes `repo` a new git repository with the files of the checkout.
-fn publish(checkout: &Checkout, repo: &Path) -> Result<()> {
-    fs::create_dir_all(repo)?;
-    let (sh, names) = (Shell::new()?, files::list(checkout.dir())?);
-    sh.change_dir(checkout.dir());
-    let copy = cmd!(sh, "cp --no-dereference --parents -t {repo} -- {names...}");
-    copy.quiet().run()?;
-
-    sh.change_dir(repo);
-    sh.set_var("GIT_CONFIG_GLOBAL", "/dev/null");
-    // cargo keeps a copy of each commit, so the same files should give the same one.
-    for date in ["GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"] {
-        sh.set_var(date, "2000-01-01T00:00:00Z");
-    }
-    for args in ["init --quiet", "add --all", "commit --quiet -m sources"] {
-        let git = cmd!(sh, "git -c user.name=test -c user.email=test@localhost");
-        git.args(args.split(' ')).quiet().run()?;
-    }
-    Ok(())
-}
-
 /// Starts the project in `dir` from the guest's builds of the crates from the registry.
 ///
 /// cargo takes those that have the same version, features, profile and vendored path. What comes
@@ -144,7 +123,7 @@ fn reuse_builds(checkout: &Checkout, dir: &Path) -> Result<()> {
 
     let builder = Builder::open(checkout)?;
     let guest = Cargo::new(&builder)?;
-    guest.build()?;
+    guest.build(true)?;
     let (sh, from, to) = (Shell::new()?, guest.programs().host, dir.join("target"));
     fs::create_dir_all(&to)?;
     Ok(cmd!(sh, "cp -a --reflink=auto {from} {to}").quiet().run()?)

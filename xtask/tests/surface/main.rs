@@ -4,6 +4,8 @@
 //!
 //! To renew them all: `cargo snapshots`.
 
+mod bundles;
+
 use insta::assert_snapshot;
 use peerbuf::{
     build::kconfig::Flavour,

@@ -9,26 +9,44 @@ use crate::{
     vm::{
         accel::Accel,
         machine::Machine,
-        qemu::Qemu,
+        qemu::{Launch, Qemu},
         reports,
         session::{Session, Step},
+        signals,
     },
 };
 use anyhow::{Result, bail};
+use signal_hook::{
+    consts::{SIGBUS, SIGILL, SIGKILL},
+    low_level::signal_name,
+};
 use std::time::Duration;
 
 // The statuses that a shell and `timeout` give.
 const TIMED_OUT: u8 = 124;
-const SIGNALLED: u8 = 128;
-pub const INTERRUPTED: u8 = SIGNALLED + 2;
+pub const SIGNALLED: u8 = 128;
 pub const BROKEN_PIPE: u8 = SIGNALLED + 13;
 
 /// What each guest is to do.
 pub struct Job<'a> {
     pub image: &'a Image,
     pub accel: Accel,
-    pub prepare: Option<Action>,
+    pub prepare: Action,
+    /// Whether the traffic is counted.
+    pub watched: bool,
     pub exec: Exec,
+    pub cpus: Option<u8>,
+    pub mebibytes: Option<u32>,
+}
+
+impl Job<'_> {
+    pub fn launch<'a>(&'a self, machine: &'a Machine) -> Launch<'a> {
+        Launch {
+            cpus: self.cpus,
+            mebibytes: self.mebibytes,
+            ..Launch::new(self.image, machine, "kunit.enable=0".into())
+        }
+    }
 }
 
 pub struct Guest {
@@ -57,13 +75,11 @@ impl Guest {
         let mut guest = Self {
             session,
             accel,
-            watched: job.prepare.is_some(),
+            watched: job.watched,
         };
         guest.conclude(step, "during boot")?;
-        if let Some(prepare) = &job.prepare {
-            let step = guest.session.step(prepare.clone(), Some(accel.deadline()));
-            guest.conclude(step, "during boot")?;
-        }
+        let step = (guest.session).step(job.prepare.clone(), Some(accel.deadline()));
+        guest.conclude(step, "during boot")?;
         Ok(guest)
     }
 
@@ -76,7 +92,9 @@ impl Guest {
     pub fn wind_up(&mut self, step: Step, debugged: bool) -> Result<Ending> {
         let complained = |step: &Step| reports::find(&step.console).is_some();
         let (mut reported, mut traffic) = (complained(&step), Traffic::default());
-        let status = match self.conclude(step, "while the program ran")?.exit {
+        let exit = self.conclude(step, "while the program ran")?.exit;
+        epitaph(&exit).inspect(|text| progress::note(text));
+        let status = match exit {
             Exit::Code(code) => code as u8,
             Exit::Signal(signal) => SIGNALLED + signal as u8,
             Exit::TimedOut | Exit::Error(_) => {
@@ -121,6 +139,27 @@ impl Guest {
             }
         }
     }
+}
+
+/// Names the signal that killed the program, unless the user sent it, and what often causes it.
+fn epitaph(exit: &Exit) -> Option<String> {
+    let signal = match *exit {
+        Exit::Signal(signal) if signals::received() != Some(signal) => signal,
+        // A shell has passed on how its child ended.
+        Exit::Code(code) if code == i32::from(SIGNALLED) + SIGILL => SIGILL,
+        _ => return None,
+    };
+    let cause = match signal {
+        SIGILL => {
+            ". The guest's CPU has AVX2 but no AVX-512, so build with -march=x86-64-v3 in place of \
+             -march=native"
+        }
+        SIGKILL => ". If the guest ran out of memory, raise --memory",
+        SIGBUS => ". It may have touched a buffer that was revoked",
+        _ => "",
+    };
+    let name = signal_name(signal).map_or_else(|| format!("signal {signal}"), String::from);
+    Some(format!("the program was killed by {name}{cause}"))
 }
 
 pub fn show_report(step: &Step, when: &str) {

@@ -13,8 +13,9 @@ use crate::{
     protocol::{Action, Exit, Request},
     vm::{
         machine::TWO_HOSTS,
-        qemu::{Launch, Remote},
+        qemu::Remote,
         session::{Lost, Step},
+        signals::{self, Relay},
         wire::{Loss, Wire},
     },
 };
@@ -40,7 +41,7 @@ fn run_host<T>(
     (tell, hear): Line,
     end: impl Fn(&mut Guest, Step) -> Result<T>,
 ) -> Result<Option<T>> {
-    let launch = Launch::new(job.image, &TWO_HOSTS, "kunit.enable=0".into());
+    let launch = job.launch(&TWO_HOSTS);
     let mut guest = Guest::boot(job, &TWO_HOSTS, &mut |accel| {
         launch.start_linked(accel, wire, host)
     })?;
@@ -55,6 +56,7 @@ fn run_host<T>(
 
     let (mut labeller, limit) = (Labeller::new(host), guest.limit(&job.exec));
     guest.session.begin(Action::Exec(job.exec.clone()));
+    let _relay = Relay::start(&remote)?;
     // If the guest is gone, the wait finds out.
     let _ = remote.send(&Request::InputEnd);
     let step = guest.session.finish(limit, &mut |stream, bytes| {
@@ -62,7 +64,7 @@ fn run_host<T>(
     });
     let _ = labeller.finish();
     drop(tell);
-    if matches!(step.end, Err(Lost::Quit)) {
+    if matches!(step.end, Err(Lost::Quit)) && signals::received().is_none() {
         guest::show_report(&step, &format!("on host {host}"));
         return Ok(None);
     }

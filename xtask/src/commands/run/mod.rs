@@ -8,13 +8,13 @@ mod output;
 mod traffic;
 
 use super::{
-    FAILURE, SUCCESS, check, shared,
+    Bundled, FAILURE, SUCCESS, shared,
     status::{self, Bisect},
     usage,
 };
 use crate::{
     build::{
-        custom,
+        bundle, custom,
         image::{Additions, Image},
     },
     env::{checkout::Checkout, progress},
@@ -24,18 +24,20 @@ use crate::{
         machine::STANDARD,
         qemu::Launch,
         session::{Lost, Step},
+        signals::{self, Relay},
         terminal::{self, Forwarding},
         wire::Loss,
     },
 };
-use anyhow::{Result, bail, ensure};
-use clap::builder::{PossibleValuesParser, TypedValueParser};
-use guest::{BROKEN_PIPE, Ending, Guest, INTERRUPTED, Job};
+use anyhow::{Context, Result, bail, ensure};
+use clap::builder::{OsStringValueParser, PossibleValuesParser, TypedValueParser};
+use guest::{BROKEN_PIPE, Ending, Guest, Job, SIGNALLED};
+use signal_hook::{consts::SIGINT, low_level::emulate_default_handler};
 use std::{
-    ffi::OsString, io::ErrorKind, os::unix::ffi::OsStringExt, path::PathBuf, time::Duration,
+    env, ffi::OsString, io::ErrorKind, os::unix::ffi::OsStringExt, path::PathBuf, time::Duration,
 };
 
-/// The most bytes of arguments, which is what the guest's kernel takes.
+/// The most bytes of arguments and variables, which is what the guest's kernel takes.
 const MAX_COMMAND: usize = 2 << 20;
 
 #[derive(clap::Args)]
@@ -43,6 +45,15 @@ pub struct Options {
     /// Mount this folder, writable, at /share, and start there
     #[arg(long, value_name = "DIR")]
     share: Option<PathBuf>,
+    /// Set this variable for the program, or with no value pass yours on; may be repeated
+    #[arg(long, value_name = "NAME=VALUE", value_parser = OsStringValueParser::new().try_map(variable))]
+    env: Vec<(Vec<u8>, Vec<u8>)>,
+    /// Give each guest this many CPUs, up to 8 [default: 2, or 1 with two hosts]
+    #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(u8).range(1..=8))]
+    cpus: Option<u8>,
+    /// Give each guest this much RAM, from 1G to 256G [default: 3G]
+    #[arg(long, value_name = "SIZE", value_parser = mebibytes)]
+    memory: Option<u32>,
     /// Give the program stand-ins for this vendor's GPU libraries
     #[arg(long, value_name = "API", value_parser = PossibleValuesParser::new(["cuda", "rocm"])
           .map(|name| if name == "cuda" { GpuApi::Cuda } else { GpuApi::Rocm }))]
@@ -64,13 +75,15 @@ pub struct Options {
     loss: Option<f64>,
     /// Pause the guest before the program starts, with a gdb stub on this loopback port
     #[arg(long, value_name = "PORT", num_args = 0..=1, require_equals = true,
-          default_missing_value = "1234", conflicts_with = "timeout",
+          default_missing_value = "1234", conflicts_with_all = ["timeout", "bundle"],
           value_parser = clap::value_parser!(u16).range(1..))]
     gdb: Option<u16>,
     #[command(flatten)]
     guest: super::Guest,
     #[command(flatten)]
     custom: custom::Options,
+    #[command(flatten)]
+    bundled: Bundled,
     #[command(flatten)]
     bisect: Bisect,
     /// The program and its arguments [default: a shell]
@@ -91,6 +104,35 @@ fn percent(text: &str) -> Result<f64> {
     number.ok_or_else(|| anyhow::anyhow!("it must be a number from 0 to 100"))
 }
 
+fn variable(text: OsString) -> Result<(Vec<u8>, Vec<u8>)> {
+    let bytes = text.as_encoded_bytes();
+    let (name, value) = match bytes.iter().position(|&byte| byte == b'=') {
+        Some(at) => (&bytes[..at], bytes[at + 1..].to_vec()),
+        None => (
+            bytes,
+            env::var_os(&text)
+                .context("it has no value, and is not set here")?
+                .into_vec(),
+        ),
+    };
+    ensure!(!name.is_empty(), "it has no name");
+    Ok((name.to_vec(), value))
+}
+
+fn mebibytes(text: &str) -> Result<u32> {
+    let text = text.to_uppercase();
+    let unit = |letter, scale| {
+        let number = text
+            .trim_end_matches("IB")
+            .trim_end_matches('B')
+            .strip_suffix(letter)?;
+        number.parse::<u32>().ok()?.checked_mul(scale)
+    };
+    let size = unit('M', 1).or(unit('G', 1024));
+    size.filter(|size| (1 << 10..=256 << 10).contains(size))
+        .context("it must be from 1G to 256G, such as 1536M or 8G")
+}
+
 impl Options {
     /// Finds what is wrong with the options, and returns the program's arguments.
     fn check(&self) -> Result<Vec<Vec<u8>>> {
@@ -105,12 +147,17 @@ impl Options {
             ensure!(self.gdb.is_none(), "--gdb works with only one host");
             ensure!(!self.command.is_empty(), "--hosts 2 needs a command");
         }
+        let first = self.command.first().and_then(|word| word.to_str());
+        if let Some(port) = self.gdb.and(first).filter(|it| it.parse::<u32>().is_ok()) {
+            bail!("write the port as --gdb={port}, or a program of that name as ./{port}");
+        }
         self.gdb.map(gdb::ensure_free).transpose()?;
 
-        let size: usize = self.command.iter().map(|arg| arg.len() + 1).sum();
+        let variables = self.env.iter().map(|it| it.0.len() + it.1.len() + 1);
+        let sizes = self.command.iter().map(|arg| arg.len()).chain(variables);
         ensure!(
-            size <= MAX_COMMAND,
-            "the command is over the limit of {} MiB",
+            sizes.map(|size| size + 1).sum::<usize>() <= MAX_COMMAND,
+            "the command and its variables are over the limit of {} MiB",
             MAX_COMMAND >> 20
         );
         Ok(match &self.command[..] {
@@ -126,6 +173,17 @@ impl Options {
 }
 
 pub fn main(checkout: &Checkout, options: &Options) -> Result<u8> {
+    let status = run(checkout, options);
+    // Unless the program has dealt with a signal, it ends this process too. Only then does a shell
+    // leave its loop. A run that was disturbed says nothing about a commit.
+    let dealt_with = |signal| matches!(status, Ok(it) if it != SIGNALLED + signal as u8);
+    if let Some(signal) = signals::received().filter(|&it| options.bisect.on || !dealt_with(it)) {
+        emulate_default_handler(signal)?;
+    }
+    status
+}
+
+fn run(checkout: &Checkout, options: &Options) -> Result<u8> {
     let share = shared(options.share.as_deref())?;
     let exec = Exec {
         argv: options.check().map_err(usage)?,
@@ -137,12 +195,15 @@ pub fn main(checkout: &Checkout, options: &Options) -> Result<u8> {
         },
         timeout_secs: options.guest.timeout,
     };
-    let custom = check(&options.custom)?;
+    let custom = options.bundled.check(&options.custom)?;
     let additions = Additions {
         symbols: options.gdb.is_some(),
         ..Additions::default()
     };
-    let mut image = Image::build_with(checkout, options.guest.flavour, &custom, additions)?;
+    let mut image = match &custom.bundle {
+        Some(file) => bundle::open(file, &custom.packages, |_| Ok(Vec::new()))?,
+        None => Image::build_with(checkout, options.guest.flavour, &custom, additions)?,
+    };
     image.share = share;
 
     let seed = options.seed.unwrap_or_else(|| fastrand::u32(..).into());
@@ -153,10 +214,15 @@ pub fn main(checkout: &Checkout, options: &Options) -> Result<u8> {
     let job = Job {
         image: &image,
         accel: options.guest.accel(),
-        prepare: options
-            .is_watched()
-            .then_some(Action::Prepare { api, moves }),
+        prepare: Action::Prepare {
+            api,
+            moves,
+            variables: options.env.clone(),
+        },
+        watched: options.is_watched(),
         exec,
+        cpus: options.cpus,
+        mebibytes: options.memory,
     };
     let end = |guest: &mut Guest, step| end(options, guest, step);
     let ends = match (options.hosts, options.loss.unwrap_or(0.0)) {
@@ -176,7 +242,7 @@ type End = Result<Ending, u8>;
 fn run_alone(job: &Job, options: &Options) -> Result<End> {
     let launch = Launch {
         gdb: options.gdb,
-        ..Launch::new(job.image, &STANDARD, "kunit.enable=0".into())
+        ..job.launch(&STANDARD)
     };
     let booting = progress::Step::start(&format!("Booting the guest under {}", job.accel.name()));
     let mut guest = Guest::boot(job, &STANDARD, &mut |accel| launch.start(accel))?;
@@ -192,6 +258,7 @@ fn run_alone(job: &Job, options: &Options) -> Result<End> {
         eprintln!("Leave with `exit`, or with Ctrl-] if the guest hangs.");
     }
     guest.session.begin(Action::Exec(job.exec.clone()));
+    let _relay = Relay::start(&guest.session.link.remote)?;
     let forwarding = Forwarding::start(&job.exec.input, &guest.session.link.remote)?;
     let limit = guest.limit(&job.exec);
     let step = guest.session.finish(limit, &mut output::pass_on);
@@ -201,7 +268,7 @@ fn run_alone(job: &Job, options: &Options) -> Result<End> {
 
 fn end(options: &Options, guest: &mut Guest, step: Step) -> Result<End> {
     match &step.end {
-        Err(Lost::Quit) => return Ok(Err(INTERRUPTED)),
+        Err(Lost::Quit) => return Ok(Err(SIGNALLED + signals::received().unwrap_or(SIGINT) as u8)),
         Err(Lost::Output(error)) if error.kind() == ErrorKind::BrokenPipe => {
             return Ok(Err(BROKEN_PIPE));
         }

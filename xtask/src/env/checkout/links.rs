@@ -2,11 +2,8 @@
 
 //! Keeps the links in `xtask/data` in step with the checkout.
 
-#[path = "layout.rs"]
-mod layout;
-
+use super::layout::{CARRIED, LINKS, MANIFEST_LINK};
 use crate::env::files;
-use layout::{CARRIED, LINKS, MANIFEST_LINK};
 use std::{
     collections::BTreeMap,
     env, fs,

@@ -15,16 +15,22 @@ use super::{
     patch::{self, Patch},
     replay::Overlay,
 };
-use crate::env::progress;
+use crate::env::{host, progress};
 use anyhow::{Context, Result, ensure};
 use journal::Journal;
 use repo::{Repo, Switch};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXFSZ};
-use std::sync::{
-    Arc,
-    atomic::{AtomicBool, Ordering},
+use std::{
+    collections::BTreeSet,
+    os::unix::fs::{MetadataExt, lchown},
+    path::{Path, PathBuf},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
 };
 pub use tree::KernelTree;
+use walkdir::{DirEntry, WalkDir};
 
 pub struct Request<'a> {
     pub tree: &'a KernelTree,
@@ -83,7 +89,8 @@ impl<'a> Request<'a> {
             Some(repo) => repo.check_clean().and_then(|()| repo.read(&paths))?,
             None => tree.read(&paths)?,
         };
-        let commits = plan::commits(&before, self.patches, self.wanted, interrupt)?;
+        let commits = plan::commits(&before, self.patches, self.wanted, interrupt);
+        let commits = commits.map_err(|error| tree.blame_release(error))?;
         if commits.is_empty() {
             return Ok(Applied::default());
         }
@@ -95,12 +102,15 @@ impl<'a> Request<'a> {
         let branch = repo.map(|repo| repo.new_branch(self.branch)).transpose()?;
 
         if !self.dry_run {
-            let mut switch = None;
-            if let Some((repo, branch)) = repo.zip(branch.as_deref()) {
-                let to = switch.insert(repo.import(&commits, branch)?);
-                repo.convert(to, &mut after)?;
-            }
-            self.write(repo, &after, switch, interrupt)?;
+            let mut change = || {
+                let mut switch = None;
+                if let Some((repo, branch)) = repo.zip(branch.as_deref()) {
+                    let to = switch.insert(repo.import(&commits, branch)?);
+                    repo.convert(to, &mut after)?;
+                }
+                self.write(repo, &after, switch, interrupt)
+            };
+            change().and(self.hand_over(repo))?;
         }
         Ok(Applied {
             applied: commits.iter().map(|commit| commit.patch).collect(),
@@ -118,7 +128,36 @@ impl<'a> Request<'a> {
             "an earlier run was killed halfway. The next one without --dry-run cleans up after it"
         );
         progress::note("cleaning up after an earlier run that was killed");
-        settle(journal, repo).map(drop)
+        settle(journal, repo).and(self.hand_over(repo))
+    }
+
+    /// Gives what root has written in somebody else's tree to that user.
+    fn hand_over(&self, repo: Option<&Repo>) -> Result<()> {
+        let (top, owner) = (self.tree.dir(), self.tree.dir().metadata()?);
+        if !host::is_root() || owner.uid() == 0 {
+            return Ok(());
+        }
+        let touched = patch::paths(self.patches).into_iter().map(Path::new);
+        let touched = touched.flat_map(Path::ancestors).map(|path| top.join(path));
+        // A path through a link is one that this run has not written.
+        let mut paths = BTreeSet::from_iter(touched);
+        paths.retain(|path| path.canonicalize().is_ok_and(|real| real == *path));
+        let is_theirs = |dir: &PathBuf| dir.metadata().is_ok_and(|it| it.uid() == owner.uid());
+        if let Some(dir) = repo.map(Repo::common_dir).transpose()?.filter(is_theirs) {
+            paths.extend(
+                WalkDir::new(dir)
+                    .into_iter()
+                    .flatten()
+                    .map(DirEntry::into_path),
+            );
+        }
+        for path in paths {
+            if path.symlink_metadata()?.uid() == 0 {
+                lchown(&path, Some(owner.uid()), Some(owner.gid()))
+                    .with_context(|| format!("giving {} to the tree's owner", path.display()))?;
+            }
+        }
+        Ok(())
     }
 
     fn write(

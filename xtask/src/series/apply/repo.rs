@@ -78,6 +78,11 @@ impl Repo {
         Ok(OsStr::from_bytes(line.strip_suffix(b"\n").unwrap_or(&line)).into())
     }
 
+    /// The folder that has the objects and the branches, and what belongs to each work tree.
+    pub fn common_dir(&self) -> Result<PathBuf> {
+        Ok(self.0.dir().join(self.path("--git-common-dir")?))
+    }
+
     fn head(&self) -> Result<String> {
         self.0.run(&["rev-parse", "--verify", "HEAD"])
     }

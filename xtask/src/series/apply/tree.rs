@@ -6,7 +6,7 @@ use crate::env::{
     files::{File, Tree},
     sources::Project,
 };
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use rustix::{
     fs::{Access, FlockOperation, access, flock},
     io::Errno,
@@ -61,6 +61,18 @@ impl KernelTree {
             self.release
         );
         Ok(())
+    }
+
+    /// Adds to a patch's failure that the tree is not the release which the patches are for.
+    pub(super) fn blame_release(&self, error: anyhow::Error) -> anyhow::Error {
+        let (release, base) = (&self.release, Project::Linux.pinned());
+        if release == base || !error.to_string().contains("does not apply") {
+            return error;
+        }
+        anyhow!(
+            "{error:#}\nThe tree is Linux {release}, and the series is made against {base}. Apply \
+             it to that release: in a clone of the stable kernel, first run `git switch --detach v{base}`"
+        )
     }
 
     /// Keeps other runs out, on a file system that can lock a folder.

@@ -53,6 +53,7 @@ impl Job<'_> {
         );
         let mut tester = Tester {
             image: self.image,
+            job: 0,
             accel,
             timeout: Some(self.timeout),
             observe: &mut |result| eprintln!("{}", text::line(result)),

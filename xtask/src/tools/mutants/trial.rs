@@ -93,6 +93,7 @@ impl Trials<'_> {
         let (accel, timeout) = (&mut self.accel, self.timeout);
         Tester {
             image,
+            job: 0,
             accel,
             timeout,
             observe,

@@ -2,48 +2,63 @@
 
 //! Carries out the host's requests.
 
-use crate::{exec, gpu, identity, kernel, mounts, port::Port, rsh, setup};
+use crate::{exec, gpu, identity, input, kernel, mounts, port::Port, rsh, setup, user};
 use anyhow::Result;
 use peerbuf_protocol::{Action, Exec, Exit, HOST_ADDRESSES, Record, Reply, Request, Stream};
+use rustix::process::{Pid, Signal, kill_process_group};
 use std::{
-    fs::File,
-    io::{ErrorKind, Write},
+    io::ErrorKind,
     process, slice,
-    sync::Arc,
+    sync::{Arc, mpsc::Sender},
     thread,
 };
+
+/// The program of the latest step, if it has one.
+#[derive(Default)]
+struct Program {
+    group: Option<Pid>,
+    input: Option<Sender<Request>>,
+}
 
 pub fn serve() -> Result<()> {
     let port = Arc::new(Port::open()?);
     port.send(&Reply::Hello)?;
-    let mut input: Option<File> = None;
+    let mut program = Program::default();
     loop {
+        // What is meant for a program that has ended is dropped.
         match port.receive()? {
-            Request::Step { id, action } => input = start(&port, id, action)?,
-            Request::Input(bytes) => {
-                // A program may close its input, or end, before it has read everything.
-                input = input.filter(|mut file| file.write_all(&bytes).is_ok());
+            Request::Step { id, action } => program = start(&port, id, action)?,
+            request @ (Request::Input(_) | Request::Resize(_)) => {
+                if let Some(input) = &program.input {
+                    let _ = input.send(request);
+                }
             }
-            Request::InputEnd => input = None,
-            Request::Resize(size) => {
-                if let Some(terminal) = &input {
-                    exec::resize(terminal, size)?;
+            Request::InputEnd => program.input = None,
+            Request::Signal(number) => {
+                if let Some((group, signal)) = program.group.zip(Signal::from_named_raw(number)) {
+                    let _ = kill_process_group(group, signal);
                 }
             }
         }
     }
 }
 
-/// Starts a step, and returns the file that takes its input.
-fn start(port: &Arc<Port>, id: u32, action: Action) -> Result<Option<File>> {
+fn start(port: &Arc<Port>, id: u32, action: Action) -> Result<Program> {
     let result = match action {
         Action::Exec(exec) => return start_program(port, id, &exec),
         Action::Setup {
             modules,
             nodes,
             share,
-        } => set_up(&modules, &nodes, share),
-        Action::Prepare { api, moves } => gpu::prepare(api, moves),
+        } => set_up(&modules, &nodes, share.as_deref()),
+        Action::Prepare {
+            api,
+            moves,
+            variables,
+        } => {
+            user::prepare(variables);
+            gpu::prepare(api, moves)
+        }
         Action::CountTraffic => {
             let line = Record::Traffic(gpu::count_traffic()).line()?;
             port.send(&Reply::Output(Stream::Records, line))
@@ -63,22 +78,24 @@ fn start(port: &Arc<Port>, id: u32, action: Action) -> Result<Option<File>> {
         }
     };
     end(port, id, result.map(|()| Exit::Code(0)))?;
-    Ok(None)
+    Ok(Program::default())
 }
 
-fn set_up(modules: &[String], nodes: &[String], share: bool) -> Result<()> {
+fn set_up(modules: &[String], nodes: &[String], share: Option<&[u8]>) -> Result<()> {
     let address = identity::host().map(|host| HOST_ADDRESSES[host]);
     setup::bring_up(modules, nodes, address)?;
-    if share {
-        mounts::mount_share()?;
-    }
+    share.map(mounts::mount_share).transpose()?;
     address.map_or(Ok(()), rsh::listen)
 }
 
 /// Runs a program on another thread, so that this one can go on feeding it.
-fn start_program(port: &Arc<Port>, id: u32, exec: &Exec) -> Result<Option<File>> {
+fn start_program(port: &Arc<Port>, id: u32, exec: &Exec) -> Result<Program> {
     match exec::spawn(exec) {
         Ok((running, input)) => {
+            let program = Program {
+                group: Some(running.group()),
+                input: input.map(|file| input::feed(port, file)),
+            };
             let port = Arc::clone(port);
             thread::spawn(move || {
                 if let Err(error) = end(&port, id, running.finish(&port)) {
@@ -86,7 +103,7 @@ fn start_program(port: &Arc<Port>, id: u32, exec: &Exec) -> Result<Option<File>>
                     process::exit(1);
                 }
             });
-            Ok(input)
+            Ok(program)
         }
         Err(error) => {
             let program = exec.argv.first().map(|name| String::from_utf8_lossy(name));
@@ -95,7 +112,7 @@ fn start_program(port: &Arc<Port>, id: u32, exec: &Exec) -> Result<Option<File>>
             // The statuses that a shell gives.
             let missing = error.kind() == ErrorKind::NotFound;
             end(port, id, Ok(Exit::Code(if missing { 127 } else { 126 })))?;
-            Ok(None)
+            Ok(Program::default())
         }
     }
 }

@@ -2,7 +2,7 @@
 
 //! Runs a program and relays its output.
 
-use crate::{gpu, kernel, port::Port};
+use crate::{gpu, kernel, port::Port, user};
 use anyhow::{Context, Result};
 use peerbuf_protocol::{Exec, Exit, Input, RECORDS_VARIABLE, Reply, Size, Stream};
 use rustix::{
@@ -71,12 +71,13 @@ pub fn spawn(exec: &Exec) -> io::Result<(Running, Option<File>)> {
         resize(&master, *size)?;
         let name = pty::ptsname(&master, Vec::new())?;
         let slave = rustix::fs::open(name, flags.into(), Mode::empty())?;
-        let child = Command::new("setsid")
+        let child = Command::new("/usr/bin/setsid")
             .args(["--ctty", "--"])
             .args(argv)
             .current_dir(&exec.dir)
             .envs(gpu::environment())
             .env("TERM", term)
+            .envs(user::environment())
             .stdin(slave.try_clone()?)
             .stdout(slave.try_clone()?)
             .stderr(slave)
@@ -88,6 +89,7 @@ pub fn spawn(exec: &Exec) -> io::Result<(Running, Option<File>)> {
         let mut child = Command::new(argv.next().unwrap_or_default())
             .args(argv)
             .envs(gpu::environment())
+            .envs(user::environment())
             .envs(records.is_some().then_some((RECORDS_VARIABLE, RECORDS)))
             .current_dir(&exec.dir)
             .process_group(0)
@@ -115,9 +117,13 @@ pub fn spawn(exec: &Exec) -> io::Result<(Running, Option<File>)> {
 }
 
 impl Running {
+    pub fn group(&self) -> Pid {
+        Pid::from_child(&self.child)
+    }
+
     /// Relays output until the program ends or its time is up, and kills what is left of it.
     pub fn finish(mut self, port: &Port) -> Result<Exit> {
-        let pid = Pid::from_child(&self.child);
+        let pid = self.group();
         let pidfd = pidfd_open(pid, PidfdFlags::empty())?;
         let mut ended = false;
         while !ended && self.deadline.is_none_or(|end| Instant::now() < end) {

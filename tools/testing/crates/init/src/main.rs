@@ -10,11 +10,13 @@ mod agent;
 mod exec;
 mod gpu;
 mod identity;
+mod input;
 mod kernel;
 mod mounts;
 mod port;
 mod rsh;
 mod setup;
+mod user;
 
 use anyhow::{Context, Result, bail};
 use rustix::process::{self, Pid, Resource, Rlimit, WaitOptions};

@@ -5,7 +5,13 @@
 use anyhow::{Context, Result};
 use peerbuf_protocol::{PAYLOAD_TAG, READ_ONLY_9P, SHARE_DIR, SHARE_TAG};
 use rustix::mount::{MountFlags, UnmountFlags};
-use std::{env, ffi::CString, fs, os::unix::fs::symlink};
+use std::{
+    env,
+    ffi::{CString, OsStr},
+    fs,
+    os::unix::{ffi::OsStrExt, fs::symlink},
+    path::Path,
+};
 
 fn mount(source: &str, target: &str, kind: &str, options: &str) -> Result<()> {
     fs::create_dir_all(target).with_context(|| format!("creating {target}"))?;
@@ -46,13 +52,33 @@ pub fn assemble_root() -> Result<()> {
     for (fd, name) in ["stdin", "stdout", "stderr"].iter().enumerate() {
         symlink(format!("/proc/self/fd/{fd}"), format!("/dev/{name}"))?;
     }
-    // A kernel of the user's may have no tracing.
-    let _ = mount("tracefs", "/sys/kernel/tracing", "tracefs", "");
+    // A kernel of the user's may have none of these.
+    for (target, kind) in [
+        ("/sys/kernel/tracing", "tracefs"),
+        ("/dev/mqueue", "mqueue"),
+        ("/dev/hugepages", "hugetlbfs"),
+    ] {
+        let _ = mount(kind, target, kind, "");
+    }
     Ok(())
 }
 
 /// Mounts the user's folder, with no more caching than `mmap` needs.
-pub fn mount_share() -> Result<()> {
+///
+/// Build trees refer to themselves by absolute paths. So it also appears at `own_path`, unless that
+/// would hide the guest's files or take in its temporary ones, or no folder can be made there.
+pub fn mount_share(own_path: &[u8]) -> Result<()> {
+    let own_path = OsStr::from_bytes(own_path);
+    let made = fs::create_dir_all(own_path).and_then(|()| fs::read_dir(own_path));
+    let is_free = made.is_ok_and(|mut entries| entries.next().is_none());
+
     let options = "trans=virtio,version=9p2000.L,msize=262144,cache=mmap,access=any";
-    mount(SHARE_TAG, SHARE_DIR, "9p", options)
+    mount(SHARE_TAG, SHARE_DIR, "9p", options)?;
+    let is_scratch = ["/tmp", "/var/tmp", "/dev/shm"]
+        .iter()
+        .any(|it| own_path == *it);
+    if is_free && !is_scratch && !Path::new(own_path).starts_with(SHARE_DIR) {
+        rustix::mount::mount_bind(SHARE_DIR, own_path).context("mounting the share again")?;
+    }
+    Ok(())
 }

@@ -11,18 +11,27 @@ use std::{
     net::TcpStream,
     os::fd::OwnedFd,
     path::Path,
+    sync::Mutex,
 };
 
-/// One thread receives, and one at a time sends.
-pub struct Port(File);
+/// One thread receives, and any may send.
+pub struct Port {
+    file: File,
+    sending: Mutex<()>,
+}
 
 impl From<TcpStream> for Port {
     fn from(stream: TcpStream) -> Self {
-        Self(OwnedFd::from(stream).into())
+        Self::new(OwnedFd::from(stream).into())
     }
 }
 
 impl Port {
+    fn new(file: File) -> Self {
+        let sending = Mutex::default();
+        Self { file, sending }
+    }
+
     pub fn open() -> Result<Self> {
         let node = wait_for("the virtio port", || {
             let ports = fs::read_dir("/sys/class/virtio-ports").ok()?;
@@ -32,14 +41,15 @@ impl Port {
             Some(Path::new("/dev").join(port.file_name()))
         })?;
         let file = File::options().read(true).write(true).open(&node);
-        Ok(Self(file.context("opening the virtio port")?))
+        Ok(Self::new(file.context("opening the virtio port")?))
     }
 
     pub fn send(&self, message: &impl Serialize) -> Result<()> {
-        peerbuf_protocol::send(&mut &self.0, message).context("writing to the host")
+        let _turn = self.sending.lock();
+        peerbuf_protocol::send(&mut &self.file, message).context("writing to the host")
     }
 
     pub fn receive<T: DeserializeOwned>(&self) -> Result<T> {
-        peerbuf_protocol::receive(&mut &self.0).context("reading from the host")
+        peerbuf_protocol::receive(&mut &self.file).context("reading from the host")
     }
 }

@@ -63,6 +63,11 @@ pub fn bring_up(modules: &[String], nodes: &[String], linked: Option<Ipv4Addr>) 
     );
     fs::write(batch, links)?;
     run("ip", &["-batch", batch])?;
+    // If this address came while rxe0 is being added, it could take the index of the IPv4 GID.
+    wait_for("the link-local address", || {
+        let addresses = fs::read_to_string("/proc/net/if_inet6");
+        addresses.map_or(true, |it| it.contains(link)).then_some(())
+    })?;
     run(
         "rdma",
         &["link", "add", "rxe0", "type", "rxe", "netdev", link],

@@ -5,6 +5,9 @@
 //! The host asks for one step at a time over a virtio port. The guest ends each step twice: with
 //! [`Reply::Done`] on the port, and with [`marker`] in the kernel log. The marker tells the host
 //! which kernel messages belong to the step.
+//!
+//! A bundle keeps the guest of the release that wrote it. So no message may change, and a new one
+//! goes at the end of its enum and is not sent to the guest of an older bundle.
 
 mod catalog;
 mod frame;
@@ -49,10 +52,12 @@ pub enum Request {
         id: u32,
         action: Action,
     },
-    /// Standard input for the running program.
+    /// Standard input for the running program. The guest answers with [`Reply::InputTaken`].
     Input(Vec<u8>),
     InputEnd,
     Resize(Size),
+    /// Sends the signal of this number to the running program's process group.
+    Signal(i32),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -61,12 +66,15 @@ pub enum Action {
     Setup {
         modules: Vec<String>,
         nodes: Vec<String>,
-        share: bool,
+        /// The path that the user's folder has on the host.
+        share: Option<Vec<u8>>,
     },
-    /// Gives all later programs a GPU library, and starts to move their buffers.
+    /// Readies the guest for the user's programs. They get a GPU library and these variables, and
+    /// their buffers start to move.
     Prepare {
         api: Option<GpuApi>,
         moves: Option<Moves>,
+        variables: Vec<(Vec<u8>, Vec<u8>)>,
     },
     Exec(Exec),
     /// Ends the moves, and sends a [`Record::Traffic`].
@@ -111,6 +119,8 @@ pub enum Reply {
     Hello,
     Output(Stream, Vec<u8>),
     Done(Done),
+    /// One [`Request::Input`] has been written, or dropped because nobody reads any more.
+    InputTaken,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

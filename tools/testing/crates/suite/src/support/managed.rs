@@ -18,7 +18,7 @@ pub struct Managed {
     pub svm: Svm,
     pub view: View,
     /// Keeps khugepaged from bringing pages back from VRAM, as it does to make a huge one.
-    pub undisturbed: Option<Knob>,
+    pub _undisturbed: Option<Knob>,
 }
 
 impl Managed {
@@ -27,11 +27,11 @@ impl Managed {
     }
 
     fn new(svm: Svm, view: View) -> Self {
-        let undisturbed = Knob::set(ABSENT_PAGES, "0", "").ok();
+        let _undisturbed = Knob::set(ABSENT_PAGES, "0", "").ok();
         Self {
             svm,
             view,
-            undisturbed,
+            _undisturbed,
         }
     }
 

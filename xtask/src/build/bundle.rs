@@ -1,0 +1,155 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Packs an image and its root into one file, and boots from such a file.
+//!
+//! | Entry | Holds |
+//! |---|---|
+//! | `contents.json` | the [`Contents`] |
+//! | `bzImage`, `payload/` | the files of the image |
+//! | `root/` | the Debian root, with QEMU and without the kernel's toolchain |
+//! | `source/` | our sources, and a list of the others |
+
+use super::{contents::Contents, image::Image};
+use crate::{
+    env::{
+        builder::Builder,
+        bundle_file::{self, BundleFile},
+        cache::{self, Cache},
+        checkout::{CARRIED, Checkout},
+        files::{self, File},
+        host, packages,
+        sandbox::Sandbox,
+        sources::{self, pins},
+    },
+    protocol::Needs,
+};
+use anyhow::{Context, Result, ensure};
+use std::{collections::BTreeSet, fs, path::Path};
+use xshell::{Shell, cmd};
+
+const CONTENTS: &str = "contents.json";
+/// How many bundles stay unpacked in the cache.
+const KEPT: usize = 2;
+/// What only builds and lints need. It is most of the root.
+const TOOLCHAIN: &str = "bindgen cargo clang cython3 libclang-dev libelf-dev libssl-dev lld llvm \
+    mypy pyflakes3 python3-dev python3-git python3-ply rust-clippy rust-src rustc rustfmt shellcheck";
+
+/// Writes `image`, whose root has the `users` packages among others, and returns the file's size.
+pub fn write(
+    checkout: &Checkout,
+    image: &Image,
+    users: &BTreeSet<String>,
+    path: &Path,
+) -> Result<u64> {
+    let (builder, sh) = (Builder::open(checkout)?, Shell::new()?);
+    let scratch = builder.cache.scratch()?;
+    let (dir, root) = (scratch.path(), scratch.path().join("root"));
+    fs::create_dir(&root)?;
+    let unwanted = TOOLCHAIN.split(' ').filter(|name| !users.contains(*name));
+    packages::without(
+        &builder.cache,
+        &image.root,
+        &Vec::from_iter(unwanted),
+        &root,
+    )?;
+    // The address of the mirror may have a password.
+    let list = root.join("etc/apt/sources.list");
+    let anonymous = "s,://[^/]*@,://,";
+    cmd!(sh, "sed -i {anonymous} {list}").quiet().run()?;
+
+    let (kernel, payload) = (image.bz_image(), image.payload());
+    cmd!(sh, "cp --archive --link {kernel} {payload} {dir}")
+        .quiet()
+        .run()?;
+    files::save_json(&dir.join(CONTENTS), &**image)?;
+    add_sources(&builder, &Sandbox::new(root)?, &dir.join("source"))?;
+    bundle_file::write(&builder.root, dir, path)
+        .with_context(|| format!("writing {}", path.display()))
+}
+
+fn add_sources(builder: &Builder, root: &Sandbox, dir: &Path) -> Result<()> {
+    for name in CARRIED {
+        let from = builder.checkout.join(name);
+        match from.is_dir() {
+            true => drop(files::mirror(
+                &files::read_tree(&from, File::read)?,
+                &dir.join(name),
+            )?),
+            false => files::copy(&from, &dir.join(name))?,
+        }
+    }
+    let mut tarballs = String::new();
+    for pin in [&pins::LINUX, &pins::RDMA_CORE, &pins::PERFTEST] {
+        let path = sources::provide(&builder.cache, &builder.root, pin)?.path;
+        let (_, hash) = files::sha256(fs::File::open(&path)?)?;
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        tarballs += &format!("{hash}  {name}\n");
+    }
+    fs::write(dir.join("tarballs.sha256"), tarballs)?;
+    let script = r"dpkg-query -Wf '${source:Package}=${source:Version}\n' | sort -u";
+    let debians = root.command("sh").args(["-c", script]).read()?;
+    Ok(fs::write(dir.join("debian-packages.txt"), debians + "\n")?)
+}
+
+/// Returns the image in `file`, with `wanted` packages and those of the tests that `needs` tells of.
+pub fn open(
+    file: &BundleFile,
+    wanted: &BTreeSet<String>,
+    needs: impl FnOnce(&Image) -> Result<Vec<Needs>>,
+) -> Result<Image> {
+    host::check_sandbox()?;
+    let cache = Cache::open_default()?;
+    let dir = cache.join("bundles").join(&file.hash[..16]);
+    if !dir.exists() {
+        let unpack = |to: &Path| file.extract(&cache, to).and_then(|()| check_entries(to));
+        (cache.publish(&dir, unpack)).context("cannot unpack the bundle")?;
+    }
+    let in_use = cache::hold(&dir)?;
+    cache.keep_latest(&dir, KEPT)?;
+    let contents = serde_json::from_slice(&File::read(&dir.join(CONTENTS))?.bytes);
+    let contents: Contents =
+        contents.with_context(|| format!("reading the bundle's {CONTENTS}"))?;
+    let root = Sandbox::new(dir.join("root"))?;
+    let mut image = Image::new(&cache, contents, root, Some((dir, in_use)))?;
+    let needs = needs(&image)?;
+    image.add_packages(&cache, wanted, &needs)?;
+    Ok(image)
+}
+
+/// The host reads or mounts these, and must not be led out of the cache by a link.
+fn check_entries(dir: &Path) -> Result<()> {
+    let in_root = packages::WRITTEN.map(|name| format!("root/{name}"));
+    let names = [CONTENTS, "bzImage", "payload", "root/etc/apt/sources.list"];
+    for name in names.into_iter().chain(in_root.iter().map(String::as_str)) {
+        let real = dir.join(name).canonicalize();
+        let real = real.with_context(|| format!("it has no {name}"))?;
+        ensure!(
+            real == dir.join(name),
+            "its {name} is behind a symbolic link"
+        );
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::env::files::sync::tests::plant;
+
+    #[test]
+    fn a_link_in_the_place_of_a_folder_is_refused() {
+        let scratch = tempfile::tempdir().unwrap();
+        let dir = scratch.path().canonicalize().unwrap();
+        let names =
+            "contents.json bzImage payload/f root/usr/f root/var/f root/etc/apt/sources.list";
+        plant(
+            &dir,
+            &Vec::from_iter(names.split(' ').map(|name| (name, ""))),
+        );
+        check_entries(&dir).unwrap();
+        fs::rename(dir.join("root/usr"), dir.join("elsewhere")).unwrap();
+        std::os::unix::fs::symlink("../elsewhere", dir.join("root/usr")).unwrap();
+        let error = check_entries(&dir).unwrap_err().to_string();
+        assert_eq!(error, "its root/usr is behind a symbolic link");
+    }
+}
