@@ -4,18 +4,26 @@
 
 use std::{fs, path::Path, process::Command};
 
-/// Runs the harness in `dir` with a cache that cannot be opened, and returns status and stderr.
-fn peerbuf(dir: &Path, args: &[&str]) -> (i32, String) {
+/// Runs the harness in `dir`, and returns status, stdout and stderr.
+fn run(dir: &Path, variables: &[(&str, &str)], args: &[&str]) -> (i32, String, String) {
     let output = Command::new(env!("CARGO_BIN_EXE_peerbuf"))
         .args(args)
         .current_dir(dir)
-        .env("PEERBUF_CACHE", "/dev/null/cache")
+        .envs(variables.iter().copied())
         .output()
         .unwrap();
+    let text = |bytes| String::from_utf8(bytes).unwrap();
     (
         output.status.code().unwrap(),
-        String::from_utf8(output.stderr).unwrap(),
+        text(output.stdout),
+        text(output.stderr),
     )
+}
+
+/// Runs the harness in `dir` with a cache that cannot be opened, and returns status and stderr.
+fn peerbuf(dir: &Path, args: &[&str]) -> (i32, String) {
+    let (status, _, stderr) = run(dir, &[("PEERBUF_CACHE", "/dev/null/cache")], args);
+    (status, stderr)
 }
 
 #[test]
@@ -170,16 +178,9 @@ fn a_run_that_cannot_start_leaves_no_stale_success_behind() {
 
 /// Runs the harness in `dir`, with `cache` there, and returns status and stdout.
 fn with_cache(dir: &Path, args: &[&str]) -> (i32, String) {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_peerbuf"));
-    command.args(args).current_dir(dir);
-    command
-        .env("PEERBUF_CACHE", "cache")
-        .env("PEERBUF_KEYRING", "keys");
-    let output = command.output().unwrap();
-    (
-        output.status.code().unwrap(),
-        String::from_utf8(output.stdout).unwrap(),
-    )
+    let variables = [("PEERBUF_CACHE", "cache"), ("PEERBUF_KEYRING", "keys")];
+    let (status, stdout, _) = run(dir, &variables, args);
+    (status, stdout)
 }
 
 #[test]

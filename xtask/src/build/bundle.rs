@@ -9,19 +9,21 @@
 //! | `root/` | the Debian root, with QEMU and without the kernel's toolchain |
 //! | `source/` | our sources, and a list of the others |
 
-use super::{contents::Contents, image::Image};
-use crate::{
-    env::{
-        builder::Builder,
-        bundle_file::{self, BundleFile},
-        cache::{self, Cache},
-        checkout::{CARRIED, Checkout},
-        files::{self, File},
-        host, packages,
-        sandbox::Sandbox,
-        sources::{self, pins},
-    },
-    protocol::Needs,
+use super::{
+    contents::Contents,
+    custom::Custom,
+    image::{Additions, Image},
+    kconfig::Flavour,
+};
+use crate::env::{
+    builder::Builder,
+    bundle_file,
+    cache::{self, Cache},
+    checkout::{CARRIED, Checkout},
+    files::{self, File},
+    host, packages,
+    sandbox::Sandbox,
+    sources::{self, pins},
 };
 use anyhow::{Context, Result, ensure};
 use std::{collections::BTreeSet, fs, path::Path};
@@ -91,12 +93,16 @@ fn add_sources(builder: &Builder, root: &Sandbox, dir: &Path) -> Result<()> {
     Ok(fs::write(dir.join("debian-packages.txt"), debians + "\n")?)
 }
 
-/// Returns the image in `file`, with `wanted` packages and those of the tests that `needs` tells of.
-pub fn open(
-    file: &BundleFile,
-    wanted: &BTreeSet<String>,
-    needs: impl FnOnce(&Image) -> Result<Vec<Needs>>,
+/// Returns the image in the user's bundle, or if they gave none, builds one.
+pub fn open_or_build(
+    checkout: &Checkout,
+    flavour: Flavour,
+    custom: &Custom,
+    additions: Additions<'_>,
 ) -> Result<Image> {
+    let Some(file) = &custom.bundle else {
+        return Image::build_with(checkout, flavour, custom, additions);
+    };
     host::check_sandbox()?;
     let cache = Cache::open_default()?;
     let dir = cache.join("bundles").join(&file.hash[..16]);
@@ -111,8 +117,10 @@ pub fn open(
         contents.with_context(|| format!("reading the bundle's {CONTENTS}"))?;
     let root = Sandbox::new(dir.join("root"))?;
     let mut image = Image::new(&cache, contents, root, Some((dir, in_use)))?;
-    let needs = needs(&image)?;
-    image.add_packages(&cache, wanted, &needs)?;
+    let needs = additions
+        .needs
+        .map_or(Ok(Vec::new()), |needs| needs(&image))?;
+    image.add_packages(&cache, &custom.packages, &needs)?;
     Ok(image)
 }
 

@@ -78,11 +78,8 @@ impl Custom {
     /// Fails if building would write into one of the user's folders.
     pub fn ensure_apart_from_cache(&self) -> Result<()> {
         for dir in self.tree.iter().chain(&self.modules) {
-            let cache = std::path::absolute(cache::default_dir()?)?;
-            // The cache may not exist yet.
-            let existing = cache.ancestors().find_map(|dir| dir.canonicalize().ok());
             ensure!(
-                !existing.is_some_and(|it| it.starts_with(dir)),
+                !cache::nearest_existing(&cache::default_dir()?)?.starts_with(dir),
                 "the cache is inside {}: set PEERBUF_CACHE to a folder elsewhere",
                 dir.display()
             );

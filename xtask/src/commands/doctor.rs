@@ -95,10 +95,7 @@ fn namespaces(has_root: bool) -> Result<Finding> {
 }
 
 fn keyring() -> Result<Finding> {
-    if !host::missing(&root::needs())
-        .iter()
-        .all(|it| !it.contains("keyring"))
-    {
+    if host::missing(&root::needs()).contains(&"debian-archive-keyring") {
         return Ok(Note("install debian-archive-keyring, and ask again".into()));
     }
     let path = root::keyring()?;
@@ -152,10 +149,9 @@ fn kvm() -> Finding {
 
 fn cached(dir: &Path, has_root: bool) -> Result<Finding> {
     let (shown, remedy) = (dir.display(), "Set PEERBUF_CACHE to a new or empty folder");
-    let absolute = std::path::absolute(dir)?;
-    let existing = absolute.ancestors().find(|it| it.exists()).unwrap_or(dir);
+    let existing = cache::nearest_existing(dir)?;
     ensure!(
-        existing.is_dir() && access(existing, Access::WRITE_OK).is_ok(),
+        existing.is_dir() && access(&existing, Access::WRITE_OK).is_ok(),
         "cannot write in {}. {remedy}",
         existing.display()
     );

@@ -74,10 +74,7 @@ pub fn main(checkout: &Checkout, options: &Options) -> Result<u8> {
     if options.list {
         shared(options.share.as_deref())?;
         let flavour = options.guest.flavour;
-        let image = match &custom.bundle {
-            Some(file) => bundle::open(file, &custom.packages, |_| Ok(Vec::new()))?,
-            None => Image::build_with(checkout, flavour, &custom, Additions::default())?,
-        };
+        let image = bundle::open_or_build(checkout, flavour, &custom, Additions::default())?;
         let plan = select(&Plan::everything(&image)?, options, &custom)?;
         plan.names().iter().for_each(say);
         return Ok(SUCCESS);

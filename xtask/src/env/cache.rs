@@ -164,11 +164,16 @@ pub fn idle(parent: &Path) -> Result<Vec<PathBuf>> {
     Ok(dirs)
 }
 
+/// The real path of `dir`, or of the nearest thing above it that exists.
+pub fn nearest_existing(dir: &Path) -> Result<PathBuf> {
+    let dir = std::path::absolute(dir)?;
+    let found = dir.ancestors().find_map(|it| it.canonicalize().ok());
+    Ok(found.unwrap_or(dir))
+}
+
 /// The bytes that are free for `dir`, which need not exist yet.
 pub fn room(dir: &Path) -> Result<u64> {
-    let dir = std::path::absolute(dir)?;
-    let existing = dir.ancestors().find(|it| it.exists()).unwrap_or(&dir);
-    let disk = rustix::fs::statvfs(existing)?;
+    let disk = rustix::fs::statvfs(nearest_existing(dir)?)?;
     Ok(disk.f_bavail * disk.f_frsize)
 }
 

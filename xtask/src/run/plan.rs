@@ -98,10 +98,7 @@ impl Plan {
             mutant,
             needs: Some(&needs),
         };
-        let image = match &custom.bundle {
-            Some(file) => bundle::open(file, &custom.packages, needs)?,
-            None => Image::build_with(checkout, flavour, custom, additions)?,
-        };
+        let image = bundle::open_or_build(checkout, flavour, custom, additions)?;
         let plan = plan(&image)?;
         Ok((image, plan))
     }

@@ -13,10 +13,7 @@ use super::{
     usage,
 };
 use crate::{
-    build::{
-        bundle, custom,
-        image::{Additions, Image},
-    },
+    build::{bundle, custom, image::Additions},
     env::{checkout::Checkout, progress},
     protocol::{Action, Exec, GpuApi, Input, Moves, SHARE_DIR, Traffic},
     vm::{
@@ -200,10 +197,7 @@ fn run(checkout: &Checkout, options: &Options) -> Result<u8> {
         symbols: options.gdb.is_some(),
         ..Additions::default()
     };
-    let mut image = match &custom.bundle {
-        Some(file) => bundle::open(file, &custom.packages, |_| Ok(Vec::new()))?,
-        None => Image::build_with(checkout, options.guest.flavour, &custom, additions)?,
-    };
+    let mut image = bundle::open_or_build(checkout, options.guest.flavour, &custom, additions)?;
     image.share = share;
 
     let seed = options.seed.unwrap_or_else(|| fastrand::u32(..).into());
